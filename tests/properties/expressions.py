@@ -64,6 +64,7 @@ FORMS = [
     *["tl.dot(a, b)", "tl.dot(a, a.T)", "tl.dot(a, a.T, out_dtype=DTYPE)", "tl.dot(a.T, a, c)"],
     *["tl.load(p, MASK)", "tl.load(p, MASK, B)", "tl.load(p OPERATOR b)", "tl.load(a)", "p.to(DTYPE)", "p OPERATOR p"],
     *["tl.atomic_ATOMIC(p, B, MASK)", "tl.atomic_ATOMIC(p, a)", "tl.atomic_cas(p, a, a)", "stored(p, B, MASK)"],
+    *["tl.MATH(LITERAL)", "tl.PAIRWISE(LITERAL, a)", "tl.fdiv(a, B)", "tl.fma(B, a, B)", "tl.cast(LITERAL, DTYPE)"],
     *["a if b else c", "a if b > 0 else LITERAL", "(a > 0) and (b > 0)", "max(a, B)", "tl.broadcast(a, b)[0]"],
 ]
 

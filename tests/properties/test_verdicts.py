@@ -46,7 +46,9 @@ def kernel(a_ptr, b_ptr, c_ptr):
 
 def is_meant_to_be_lenient(case):
     """The few cases that docs/differences.md lists: harmless, and refused by Triton 3.6 only by accident."""
-    expression, _, shapes = case
+    expression, signature, shapes = case
+    if expression.startswith("tl.fdiv"):
+        return signature["a_ptr"] != signature["b_ptr"] or expression != "tl.fdiv(a, b)"
     pads_a_rank = expression.startswith("tl.atomic") and len({len(shape) for shape in shapes} - {0}) > 1
     has_lone_condition = " if " in expression and shapes[1] == (1,)
     return pads_a_rank or has_lone_condition or (expression.startswith("tl.flip") and shapes[0] == (1,))

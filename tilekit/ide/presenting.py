@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -26,6 +27,7 @@ def presented(
     if settings.triton_version is not None:
         diagnostics += [each for function in functions for each in versions.check(function, settings.triton_version)]
     diagnostics = [each for each in diagnostics if not _follows_from_syntax(each, source, functions)]
+    diagnostics = [each for each in diagnostics if not _may_be_for_another_version(each, functions)]
     diagnostics = [fixes.with_fix(each, source) for each in vendors.softened(diagnostics, source, functions)]
     if _MENTIONS_KERNELS.search(source.text):
         diagnostics += source.syntax_errors
@@ -58,6 +60,19 @@ def _in_file(diagnostic: Diagnostic, owner: StaticFunction | None, module: Stati
     return replace(
         diagnostic, span=place.span, related=(Related(diagnostic.span, "it happens here"), *others), fix=None
     )
+
+
+def _may_be_for_another_version(diagnostic: Diagnostic, functions: Sequence[StaticFunction]) -> bool:
+    """A name that Triton lacks, in one of several definitions between which an `if` or a `try` chooses."""
+    if diagnostic.code not in ("unknown-attribute", "triton-version"):
+        return False
+    owner = next((each for each in functions if each.extent.line <= diagnostic.span.line <= each.extent.end_line), None)
+    if owner is None or not owner.node.col_offset:
+        return False
+    statement = owner.module.index_of(owner.node.lineno)
+    rivals = [each for each in functions if each.name == owner.name and each is not owner]
+    is_choice = isinstance(owner.source.tree.body[statement], ast.If | ast.Try)
+    return is_choice and any(owner.module.index_of(each.node.lineno) == statement for each in rivals)
 
 
 def _follows_from_syntax(diagnostic: Diagnostic, source: Source, functions: Sequence[StaticFunction]) -> bool:

@@ -99,5 +99,5 @@ class Run:
 
 def run(variant: Variant, arguments: dict[str, Any], trace: Trace, is_wary: bool = False) -> Run:
     function = variant.function.wary if is_wary else variant.function
-    result = build_kernel(function, arguments, mode=Mode(is_static=True, observer=trace))
+    result = build_kernel(function, arguments, mode=Mode(is_static=True, is_wary=is_wary, observer=trace))
     return Run(variant, result.kernel, result.diagnostics, trace, result.conditional)

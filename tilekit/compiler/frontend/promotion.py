@@ -63,8 +63,9 @@ def _beside_literal(tile: dtype, literal: Any, divides: bool) -> dtype:
     if not is_known(tile):
         return tile
     if not is_known(literal_dtype(literal)):
-        return tile if tile.is_floating() else _common_symbolic(tile, literal_dtype(literal))
-    if _kind(literal_dtype(literal)) > _kind(tile):
+        if not tile.is_floating():
+            return _common_symbolic(tile, literal_dtype(literal))
+    elif _kind(literal_dtype(literal)) > _kind(tile):
         return common_dtype(tile, literal_dtype(literal), divides)
     return float32 if divides and tile in (float16, bfloat16) else tile
 

@@ -11,7 +11,7 @@ from tilekit.diagnostics import Diagnostic, Related, Span
 from tilekit.ide.functions import StaticFunction
 from tilekit.ide.host import arrays, summaries
 from tilekit.ide.host.frames import NO_GRID, Launch
-from tilekit.ide.host.values import Array, BoundMethod, Closure, External, Site
+from tilekit.ide.host.values import Array, BoundMethod, Closure, External, Site, Unknown
 from tilekit.ide.spelling import OPTIONS, problem_with_option
 from tilekit.ide.variants import launch_arguments
 
@@ -45,6 +45,8 @@ def _run_time_argument(launch: Launch, name: str, value: Any, site: Site) -> Ite
     if any(each.kind == "foreign" for each in launch.function.decorators):
         return
     what = _UNFIT.get(type(value), "a list" if isinstance(site.node, ast.List) else "")
+    if isinstance(value, BoundMethod) and not _is_surely_a_method(value, launch):
+        return
     if isinstance(value, External) and value.name.removeprefix("torch.") in arrays.DTYPES:
         what = f"`{value.name}`"
     if what:
@@ -55,6 +57,14 @@ def _run_time_argument(launch: Launch, name: str, value: Any, site: Site) -> Ite
         message = f"`{name}` is 1, and Triton turns an argument of 1 into a constexpr"
         instead = f'write `tl.cast({name}, ...)`, or `@triton.jit(do_not_specialize=["{name}"])`'
         yield Diagnostic(site.span, "launch-arguments", message, related=(note,), help=instead)
+
+
+def _is_surely_a_method(method: BoundMethod, launch: Launch) -> bool:
+    """`self.stride` may be a number. What is passed to the same launch is a tensor."""
+    dtype = getattr(method.owner, "dtype", None)
+    if not (isinstance(dtype, Unknown) and dtype.operator == "."):
+        return True
+    return any(value in (dtype.operands[0], method.owner) for value, _ in launch_arguments(launch).values())
 
 
 def _conversion_of(function: StaticFunction, name: str) -> ast.Call | None:

@@ -15,7 +15,7 @@ from tilekit.compiler.frontend.operators import BINARY
 from tilekit.compiler.frontend.promotion import bitcast as reinterpret
 from tilekit.compiler.frontend.promotion import checked_dtype, convert, promote
 from tilekit.compiler.frontend.symbols import is_known, is_pointer
-from tilekit.compiler.frontend.tile import Tile, to_tile
+from tilekit.compiler.frontend.tile import Tile, constant, is_literal, to_tile
 from tilekit.compiler.ir import OpDef
 
 _WIDE_FLOATS = (tl.float32, tl.float64)
@@ -100,7 +100,7 @@ def checked_operand(value: Any, allowed: tuple[tl.dtype, ...], function: str) ->
 
 
 def unary_math(kind: OpDef, x: Any) -> Tile:
-    allowed = (tl.float32,) if kind is math.SQRT_RN else _WIDE_FLOATS
+    allowed = (tl.float32,) if kind is math.SQRT_RN and not is_literal(x) else _WIDE_FLOATS
     return elementwise(kind, checked_operand(x, allowed, kind.name.removeprefix("math.")))
 
 
@@ -135,7 +135,7 @@ def fma(x: Any, y: Any, z: Any) -> Tile:
 def fdiv(x: Any, y: Any, ieee_rounding: Any = False, approx: Any = False) -> Tile:
     if ieee_rounding is True and approx is True:
         raise Mistake("bad-argument", "a division cannot be both `approx` and correctly rounded")
-    left, right = promote(checked_operand(x, _FLOATS, "fdiv"), checked_operand(y, _FLOATS, "fdiv"))
+    left, right = (checked_operand(each, _FLOATS, "fdiv") for each in promote(to_tile(x), to_tile(y)))
     attrs = {"exact": True} if ieee_rounding is True else {}
     wide = [convert(tile, tl.float32) if tile.dtype in _FLOATS[:2] else tile for tile in (left, right)]
     return convert(elementwise(arith.DIV, *wide, **attrs), left.dtype)
@@ -143,7 +143,7 @@ def fdiv(x: Any, y: Any, ieee_rounding: Any = False, approx: Any = False) -> Til
 
 @implements(tl.div_rn)
 def div_rn(x: Any, y: Any) -> Tile:
-    operands = (float(each) if isinstance(each, int) else each for each in (x, y))
+    operands = (constant(each, tl.float32) if is_literal(each) else each for each in (x, y))
     return elementwise(arith.DIV, *(checked_operand(each, (tl.float32,), "div_rn") for each in operands), exact=True)
 
 

@@ -10,9 +10,16 @@ import tilekit.language as tl
 from tilekit.compiler.dialects import arith, tt
 from tilekit.compiler.frontend.broadcasting import checked_shape, reshape
 from tilekit.compiler.frontend.builtins.registry import implements, one_of
-from tilekit.compiler.frontend.emitter import Mistake
+from tilekit.compiler.frontend.emitter import Mistake, emitter
 from tilekit.compiler.frontend.promotion import checked_dtype
-from tilekit.compiler.frontend.symbols import dtypes_differ, is_known, is_pointer, shapes_differ, sizes_differ
+from tilekit.compiler.frontend.symbols import (
+    UNKNOWN_DTYPE,
+    dtypes_differ,
+    is_known,
+    is_pointer,
+    shapes_differ,
+    sizes_differ,
+)
 from tilekit.compiler.frontend.tile import Shape, Tile, constant, describe_size, describe_type, emit, to_tile
 
 PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
@@ -46,6 +53,8 @@ def _result_dtype(left: Tile, right: Tile, requested: tl.dtype) -> tl.dtype:
     if dtypes_differ(left.dtype, right.dtype) and not all(dtype.is_fp8() for dtype in known):
         message = f"`dot` needs operands of one dtype, but is given {left} and {right}"
         raise Mistake("dtype-mismatch", message, "convert one with `.to(other.dtype)`", [left, right])
+    if not known and emitter().mode.is_wary:
+        return UNKNOWN_DTYPE  # int8 would give int32
     if known and known[0] is tl.int8:
         return tl.int32
     if requested is tl.bfloat16:

@@ -77,6 +77,9 @@ def zeros(shape: Any, dtype: Any) -> Tile:
 
 @implements(tl.zeros_like)
 def zeros_like(input: Any) -> Tile:
+    if is_literal(input) and not isinstance(input, Specialized):
+        message = f"`zeros_like` needs a tile, but this is {describe(input)}, a constant with no shape or dtype"
+        raise Mistake("not-a-tile", message, "use `tl.zeros(shape, dtype)`", [input])
     tile = to_tile(input)
     return constant(0, tile.dtype, tile.shape)
 
