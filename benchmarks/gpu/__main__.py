@@ -1,6 +1,6 @@
 """Time the same kernels under Triton and under tilekit, on this machine's GPU, with empty compile caches.
 
-    python benchmarks/gpu [--suite main|other|tlx] [--keep FOLDER] [--chart FILE.svg] [NAME...]
+    python benchmarks/gpu [--suite main|other|kinds|tlx] [--keep FOLDER] [--chart FILE.svg] [NAME...]
     python benchmarks/gpu --reports FOLDER       # print a kept run again, on any machine
 
 Each result is checked against PyTorch before and after it is timed, by replaying a CUDA graph. Of a workload's
@@ -34,7 +34,7 @@ def run_both(folder: Path, suite: str, names: list[str]) -> None:
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help="any part of a workload's name")
-    parser.add_argument("--suite", choices=["main", "other", "tlx"], default="main")
+    parser.add_argument("--suite", choices=["main", "other", "kinds", "tlx"], default="main")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the two reports here")
     parser.add_argument("--reports", type=Path, metavar="FOLDER", help="read them from here, and measure nothing")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios as SVG")

@@ -13,7 +13,8 @@ from typing import Any
 
 import kernels
 import torch
-from workloads import SUITES, Config, Workload, random
+from suites import SUITES
+from workloads import Config, Workload, random
 
 _CALLS, _REPLAYS, _WARM_UPS = 5, 9, 2
 _COOL_DOWN_SECONDS = 0.1  # the same for every contender, because clocks sag under sustained matrix work
@@ -36,11 +37,12 @@ def replay_ms(work: Callable[[], Any]) -> float:
     return statistics.median(times[_WARM_UPS:])
 
 
-def check(out: torch.Tensor, expected: torch.Tensor, config: Config) -> None:
+def check(workload: Workload, expected: torch.Tensor, config: Config) -> None:
     """Leaves `out` full of NaN, so that only another launch can pass the next check."""
+    out = workload.out
     difference = out.float() - expected
     error = torch.maximum(difference.norm() / expected.norm(), difference.abs().max() / expected.abs().max()).item()
-    if not error < (1e-5 if out.dtype == torch.float32 else 1e-2):
+    if not error < (workload.tolerance or (1e-5 if out.dtype == torch.float32 else 1e-2)):
         raise ArithmeticError(f"relative error {error} with {config}")
     out.fill_(float("nan"))
 
@@ -52,10 +54,10 @@ def measure(workload: Workload, is_timed: bool) -> dict[str, Any]:
         begin = time.perf_counter()
         workload.launch(**config)
         compiles.append(time.perf_counter() - begin)
-        check(workload.out, expected, config)
+        check(workload, expected, config)
         if is_timed:
             times.append(replay_ms(partial(workload.launch, **config)))
-            check(workload.out, expected, config)
+            check(workload, expected, config)
     library_ms = replay_ms(workload.library) if is_timed else None
     return {"ms": times, "library_ms": library_ms, "work": workload.work, "compile_s": statistics.median(compiles)}
 
@@ -72,7 +74,7 @@ def launch_us() -> float:
 
 
 def main(report: str, suite: str, *wanted: str) -> int:
-    is_timed, results = suite != "small", {}
+    is_timed, results = not suite.startswith("small"), {}
     launch = launch_us() if is_timed else None
     for name, make in SUITES[suite].items():
         if not wanted or any(word in name for word in wanted):

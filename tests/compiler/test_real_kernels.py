@@ -40,9 +40,10 @@ def assert_well_assembled(compilation):
     assert "serialized" not in compilation.binary.log
 
 
-def test_every_workload_is_right(backend, tmp_path):
+@pytest.mark.parametrize("suite", ["small", "small-kinds"])
+def test_every_workload_is_right(backend, suite, tmp_path):
     measure = ROOT / "benchmarks" / "gpu" / "measure.py"
-    command = [sys.executable, "-m", "tilekit", "run", "--backend", backend, measure, tmp_path / "report", "small"]
+    command = [sys.executable, "-m", "tilekit", "run", "--backend", backend, measure, tmp_path / "report", suite]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0, done.stderr
 
