@@ -53,7 +53,7 @@ def _to_int64(whole: Array) -> Array:
     return saturated_integer(whole, np.dtype(np.int64))
 
 
-_SAME_IN_NUMPY = ("cbrt", "cos", "cosh", "exp", "exp2", "expm1", "fmod", "hypot", "ldexp", "log", "log10", "log1p")
+_SAME_IN_NUMPY = ("cbrt", "cos", "cosh", "exp", "exp2", "expm1", "fmod", "hypot", "ldexp", "log", "log1p")
 _IN_FLOAT64: dict[str, Function] = {
     **{name: getattr(np, name) for name in (*_SAME_IN_NUMPY, "log2", "sin", "sinh", "tan")},
     **{name: getattr(np, f"arc{name[1:]}") for name in ("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh")},
@@ -74,6 +74,7 @@ _IN_FLOAT64: dict[str, Function] = {
     "exp10": partial(np.power, 10.0),
     "fast_dividef": np.divide,
     "fast_powf": lambda x, y: np.exp2(y * np.log2(x)),
+    "log10": lambda x: np.log10(x.astype(np.longdouble)).astype(np.float64),  # in float64, libm can be 2 ulp out
     "logb": _exponent,
     "normcdf": lambda x: special.erfc(-x / python_math.sqrt(2)) / 2,
     "normcdfinv": special.normcdfinv,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tilekit.compiler.analysis.alignment import Patterns
+from tilekit.compiler.analysis.slices import is_local
 from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Effect, Op, Value
 
@@ -27,14 +29,26 @@ def mask_of(op: Op) -> Value | None:
 
 def is_only_a_mask(condition: Value) -> bool:
     """Whether all that `condition` does is to turn off lanes of accesses."""
-    pending, seen = [condition], {condition}
+    return _only_steers_accesses(condition, lambda op: op.kind in (arith.AND, tt.BROADCAST, tt.RESHAPE, tt.PERMUTE))
+
+
+def is_only_an_index(number: Value) -> bool:
+    """Whether `number` goes into nothing but addresses and masks."""
+    return _only_steers_accesses(number, is_local)
+
+
+def _only_steers_accesses(start: Value, through: Callable[[Op], bool]) -> bool:
+    pending, seen = [start], {start}
     while pending:
         value = pending.pop()
         for user in value.users:
-            if user.kind in (arith.AND, tt.BROADCAST, tt.RESHAPE, tt.PERMUTE):
-                pending += {user.result} - seen
-                seen.add(user.result)
-            elif user.kind not in THROUGH_POINTERS or mask_of(user) is not value:
+            if through(user):
+                pending += set(user.results) - seen
+                seen.update(user.results)
+            elif user.kind not in THROUGH_POINTERS or user.operands.count(value) != (
+                user.operands[0],
+                mask_of(user),
+            ).count(value):
                 return False
     return True
 

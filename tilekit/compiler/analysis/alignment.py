@@ -32,11 +32,15 @@ class Runs(NamedTuple):
 
 
 class Pattern(NamedTuple):
-    """A scalar has one axis. `unit` is the step between contiguous elements."""
+    """A scalar has one axis. `unit` is the step between contiguous elements.
+
+    A pattern that `is_assumed` rests on a hint, or on a dividend's sign. That may be relied on in an address or a mask.
+    """
 
     axes: tuple[Runs, ...]
     unit: int = 1
     may_be_negative: bool = False
+    is_assumed: bool = False
 
     def divisibility_at(self, axis: int, length: int) -> int:
         """What divides the first element of each run of `length`."""
@@ -85,7 +89,8 @@ def _either(left: Pattern, right: Pattern, chooser: Pattern | None = None) -> Pa
         length = min(first.contiguity, second.contiguity, limit)
         factor = min(left.divisibility_at(axis, length), right.divisibility_at(axis, length))
         axes.append(Runs(length, factor, min(first.constancy, second.constancy, limit)))
-    return Pattern(tuple(axes), left.unit, left.may_be_negative or right.may_be_negative)
+    may_be_negative = left.may_be_negative or right.may_be_negative
+    return Pattern(tuple(axes), left.unit, may_be_negative, left.is_assumed or right.is_assumed)
 
 
 def _visit(block: Block, patterns: Patterns) -> None:
@@ -102,7 +107,12 @@ def _visit(block: Block, patterns: Patterns) -> None:
         elif len(op.results) == 1 and (rule := _RULES.get(op.kind, _other if op.kind.elementwise else None)):
             operands = [patterns[operand] for operand in op.operands]
             pattern = rule(op, *operands)
-            patterns[op.result] = pattern._replace(may_be_negative=True) if _may_be_negative(op, operands) else pattern
+            patterns[op.result] = Pattern(
+                pattern.axes,
+                pattern.unit,
+                pattern.may_be_negative or _may_be_negative(op, operands),
+                op.kind in (tt.HINT, arith.DIV, arith.REM) or any(each.is_assumed for each in operands),
+            )
         else:
             patterns.update({result: _unknown(result.type) for result in op.results})
 

@@ -77,6 +77,16 @@ class RegisterLayout(NamedTuple):
         before, after = self.shape[:axis], self.shape[axis + 1 :]
         return self.shrunk((*before, 1, *after)).reshaped(before + after)
 
+    def in_stretches(self, axis: int, moves_lanes: bool) -> RegisterLayout:
+        """The bases of `axis` dealt out again, the lowest to registers and the highest to warps."""
+        mask, lanes = bits.axis_mask(self.shape, axis), self.lanes if moves_lanes else ()
+        rising = iter(sorted(basis for basis in self.registers + lanes + self.warps if basis & mask))
+        registers, lanes, warps = (
+            tuple(next(rising) if basis & mask else basis for basis in part)
+            for part in (self.registers, lanes, self.warps)
+        )
+        return RegisterLayout(self.shape, registers, lanes or self.lanes, warps)
+
     def joined(self) -> RegisterLayout:
         """With a new last axis of size 2, held within each thread."""
         doubled = _mapped(self, (*self.shape, 2), lambda basis: basis << 1)

@@ -14,6 +14,7 @@ The layouts here may be partial: they need not hold every element of their shape
 from __future__ import annotations
 
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from tilekit.compiler.layout import bits
@@ -91,6 +92,34 @@ def plan_transfer(layout: RegisterLayout, placement: SharedLayout, element_bytes
         if element_bytes == 2 and registers and tuple(chunk) == lanes[2:]:
             plans.append(by_matrices("transposed", registers[:1], registers[:1] + lanes[:2]))
     return min(plans, key=lambda each: each.cost)
+
+
+@cache
+def plan_transposition(
+    source: SharedLayout, target: SharedLayout, element_bytes: int, warps: int, warp_size: int
+) -> RegisterLayout | None:
+    """The best layout for copying a matrix between buffers that are contiguous along different axes.
+
+    Each thread takes a small block, which it reads by rows and writes by columns.
+    """
+    if len(source.shape) != 2 or source.contiguous_axis == target.contiguous_axis:
+        return None
+    along, across = (bits.axis_bases(source.shape)[each.contiguous_axis] for each in (source, target))
+    lane_bits, warp_bits = bits.log2(warp_size), bits.log2(warps)
+    sides = range(bits.log2(CHUNK_BYTES // element_bytes) + 1)
+    layouts = []
+    for width, height, picks in product(sides, sides, product((0, 1), repeat=lane_bits)):
+        left = list(along[width:]), list(across[height:])
+        if len(left[0] + left[1]) >= lane_bits + warp_bits:
+            lanes = tuple((left[pick] or left[1 - pick]).pop(0) for pick in picks)
+            rest = (*left[0], *left[1])
+            registers = along[:width] + across[:height] + rest[warp_bits:]
+            layouts.append(RegisterLayout(source.shape, registers, lanes, rest[:warp_bits]))
+
+    def cost(layout: RegisterLayout) -> int:
+        return sum(plan_transfer(layout, each, element_bytes, False).cost for each in (source, target))
+
+    return min(layouts, key=cost, default=None)
 
 
 def _chunks_for(layout: RegisterLayout, shared_registers: Bases, element_bytes: int) -> list[Bases]:

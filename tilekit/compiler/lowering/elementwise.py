@@ -9,7 +9,9 @@ from tilekit.compiler.analysis.accesses import is_only_a_mask
 from tilekit.compiler.dialects import arith, math, tt
 from tilekit.compiler.dialects.numbers import float8_bits
 from tilekit.compiler.ir import Op, OpDef
+from tilekit.compiler.layout import bits
 from tilekit.compiler.lowering.llvm import Code, Ref, float_literal, signed, type_of, width_of
+from tilekit.compiler.lowering.shapes import by_position
 from tilekit.compiler.lowering.state import Lowering, Tile, lowers
 from tilekit.language import dtypes
 
@@ -61,7 +63,9 @@ def arithmetic(lowering: Lowering, op: Op, *operands: Tile) -> list[Tile]:
     code, dtype = lowering.code, op.result.type.dtype
     type = type_of(dtype)
     if not dtype.is_floating():
-        return each(lambda *elements: _integer(code, op.kind, dtype, *elements), *operands)
+        operands, places = _starts_of_runs(op, operands)
+        (results,) = each(lambda *elements: _integer(code, op.kind, dtype, *elements), *operands)
+        return each(partial(code.add, type=type), results, places) if places and op.kind is arith.REM else [results]
     if dtype.is_fp8():
         assert op.kind is math.ABS, "8-bit floats have no arithmetic"
         return each(lambda byte: code.pure(f"and i8 {byte}, 127"), *operands)
@@ -78,6 +82,18 @@ def arithmetic(lowering: Lowering, op: Op, *operands: Tile) -> list[Tile]:
         return code.call(name, whole, [(whole, element) for element in elements])
 
     return [in_pairs(code, compute, (type, type), *operands)] if is_paired else each(compute, *operands)
+
+
+def _starts_of_runs(op: Op, operands: tuple[Tile, ...]) -> tuple[tuple[Tile, ...], Tile]:
+    """For an op with a `run`: operands in which a run's first element stands for all, and each one's place in it."""
+    if "run" not in op.attrs:
+        return operands, []
+    (axis, length), layout = op.attrs["run"], op.result.type.distribution
+    bases = bits.axis_bases(layout.shape)[axis]
+    within = sum(basis for basis in bases[: bits.log2(length)] if basis in layout.registers)
+    held = [by_position(layout, operand) for operand in operands]
+    starts = tuple([tile[position & ~within] for position in layout.positions] for tile in held)
+    return starts, [(position & within) // bases[0] for position in layout.positions]
 
 
 def _integer(code: Code, kind: OpDef, dtype: dtypes.dtype, left: Ref, right: Ref = 0) -> Ref:
@@ -119,6 +135,7 @@ def _shift(code: Code, how: str, type: str, value: Ref, count: Ref) -> Ref:
 @lowers(arith.CMP)
 def _compare(lowering: Lowering, op: Op, left: Tile, right: Tile) -> list[Tile]:
     dtype, predicate = op.operands[0].type.dtype, op.attrs["predicate"]
+    (left, right), _ = _starts_of_runs(op, (left, right))
     if predicate == "lt" and dtype in (dtypes.int32, dtypes.int64) and len(left) > 1 and is_only_a_mask(op.result):
         return each(partial(_is_inside, lowering.code, type_of(dtype)), left, right)
     if dtype.is_floating():

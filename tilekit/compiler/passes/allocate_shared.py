@@ -78,6 +78,18 @@ def _purpose(op: Op) -> str:
     return f"a {op.result.type} operand" if op.kind is ttg.ALLOC else _PURPOSES.get(op.kind, "atomic result")
 
 
+def _ends_of_use(allocation: Op) -> list[Op]:
+    """A use inside a loop, or a task, keeps the buffer until that ends.
+
+    A producer's ring is free sooner: once the consumer has done with it, since that awaits every copy.
+    """
+    users, block = accesses_through(allocation.result), allocation.block
+    if "group" in allocation.attrs:
+        block = next(op for op in block if op.kind is ttg.TASKS).blocks[0]
+        users = [user for user in users if user.ancestor_in(block)]
+    return [(end.ancestor_in(block) or end).walk()[-1] for end in map(completion_of, users)]
+
+
 def _requests(kernel: Kernel) -> list[_Request]:
     ops = kernel.walk()
     position = {op: index for index, op in enumerate(ops)}
@@ -88,11 +100,7 @@ def _requests(kernel: Kernel) -> list[_Request]:
             continue
         last, alignment, is_private = op, CHUNK_BYTES, op.kind is ttg.ALLOC_BARRIERS
         if op.kind is ttg.ALLOC:
-            ends = (completion_of(user) for user in accesses_through(op.result))
-            # A use inside a loop keeps the buffer for the whole loop.
-            last = max(
-                ((end.ancestor_in(op.block) or end).walk()[-1] for end in ends), key=position.__getitem__, default=op
-            )
+            last = max(_ends_of_use(op), key=position.__getitem__, default=op)
             alignment = max(BANK_ROW_BYTES, op.result.type.placement.row_bytes * _SWIZZLE_ROWS)
         elif private_bytes + size <= _PRIVATE_BYTES:
             private_bytes, is_private = private_bytes + size, True

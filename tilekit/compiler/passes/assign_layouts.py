@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tilekit.compiler.dialects import scf, tt, ttg
+from tilekit.compiler.analysis.accesses import is_only_an_index
+from tilekit.compiler.analysis.alignment import Patterns
+from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Block, Builder, Kernel, Op, Value
 from tilekit.compiler.layout import RegisterLayout
 from tilekit.compiler.passes.access_remarks import explain_access
@@ -15,11 +17,22 @@ def assign_layouts(kernel: Kernel) -> None:
     _Assignment(kernel).block(kernel.body)
 
 
+def _mark_runs(op: Op, patterns: Patterns) -> None:
+    """A comparison or a division is made once for each run in which its result stays the same, or counts up."""
+    if op.kind in (arith.CMP, arith.DIV, arith.REM) and op.result.type.shape and op.operands[0].type.dtype.is_int():
+        pattern = patterns[op.result]
+        runs = tuple(each.contiguity if op.kind is arith.REM else each.constancy for each in pattern.axes)
+        if max(runs) > 1 and (not pattern.is_assumed or is_only_an_index(op.result)):
+            op.attrs["run"] = runs.index(max(runs)), max(runs)
+
+
 class _Assignment:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel, self.builder, self.coalescing = kernel, Builder(kernel), Coalescing(kernel)
         self.versions = LayoutChoice(kernel, self.coalescing).versions
         self.made: dict[tuple[Value, RegisterLayout], Value] = {}
+        for op in kernel.walk():
+            _mark_runs(op, self.coalescing.patterns)
         for op in filter(self.versions.__contains__, self.coalescing.accesses):
             explain_access(op, self.coalescing, self.versions[op][0].operands[0])
 

@@ -33,11 +33,11 @@ def _steps(value: Value, start: Value) -> list[Value] | None:
     """The uniform amounts that are added to `start` to make `value`."""
     steps = []
     while value is not start:
-        op = value.made_by(tt.ADDPTR, arith.ADD)
-        if op is None or not _is_uniform(op.operands[1]):
+        op = value.made_by(tt.ADDPTR, arith.ADD, tt.HINT)
+        if op is None or not all(map(_is_uniform, op.operands[1:])):
             return None
-        value, step = op.operands
-        steps.append(step)
+        value = op.operands[0]
+        steps += op.operands[1:]
     return steps
 
 

@@ -14,10 +14,12 @@ from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Kernel, Op
 from tilekit.compiler.layout import RegisterLayout, bits, blocked
 from tilekit.compiler.layout.bits import Shape
+from tilekit.compiler.layout.transfers import plan_transposition
 
 SECTOR_BYTES = 32
 _LINE_BYTES = 128
 _DEFAULT_RUN = 4
+_WHOLE_SECTORS = 16  # elements in a row
 _SMALL_ELEMENTS = 64  # however few threads there are
 _SMALLEST_COPY_BYTES = 4
 
@@ -30,6 +32,7 @@ class Coalescing:
             for op in kernel.walk()
             if op.kind in THROUGH_POINTERS and op.operands[0].type.shape
         }
+        self._scanned = {op.operands[0].type.shape: op.attrs["axis"] for op in kernel.walk() if op.kind is tt.SCAN}
         # Accesses of one shape and order agree on the longest run, so that values pass between them unconverted.
         self._runs: dict[tuple[Shape, tuple[int, ...]], int] = {}
         for op, access in self.accesses.items():
@@ -43,12 +46,26 @@ class Coalescing:
     def _blocked(self, op: Op, shape: Shape, order: tuple[int, ...], run: int, least: int = 1) -> RegisterLayout:
         share = (1 << sum(map(bits.log2, shape))) // self._threads(op)
         run = min(max(least, min(run, share)), shape[order[0]])
-        return blocked(shape, order, run, ttg.warps_running(op, self.kernel), self.kernel.machine.warp_size)
+        layout = blocked(shape, order, run, ttg.warps_running(op, self.kernel), self.kernel.machine.warp_size)
+        if (axis := self._scanned.get(shape)) is None:
+            return layout
+        # A scan exchanges a total for each stretch that a thread holds, so these should be few and long.
+        return layout.in_stretches(axis, moves_lanes=axis != order[0] and shape[order[0]] >= _WHOLE_SECTORS)
 
     def default(self, op: Op, shape: Shape, fastest: int | None = None) -> RegisterLayout:
         """For a tile about which nothing else has an opinion."""
         order = tuple(sorted(range(len(shape)), key=lambda axis: (axis != fastest, shape[axis] == 1, -axis)))
         return self._blocked(op, shape, order, self._runs.get((shape, order), _DEFAULT_RUN))
+
+    def for_buffer(self, store: Op) -> RegisterLayout:
+        """For a tile that is written to shared memory, perhaps straight from a buffer that runs the other way."""
+        (buffer, tile), machine = store.operands, self.kernel.machine
+        target = buffer.type.placement
+        if read := tile.made_by(ttg.LOCAL_LOAD):
+            source, warps = read.operands[0].type.placement, ttg.warps_running(store, self.kernel)
+            if layout := plan_transposition(source, target, tile.type.element_bytes, warps, machine.warp_size):
+                return layout
+        return self.default(store, tile.type.shape, target.contiguous_axis)
 
     def is_small(self, op: Op) -> bool:
         """With no more than one element for each thread, an op costs much the same in any layout."""

@@ -195,7 +195,10 @@ class LayoutChoice:
         self.versions.setdefault(op, []).append(version)
         for operand, layout in zip(op.operands, version.operands, strict=True):
             if layout is not None:
-                self._wanted[operand][layout] = max(strength, self._wanted[operand].get(layout, 0))
+                self._want(operand, strength, layout)
+
+    def _want(self, value: Value, strength: int, layout: RegisterLayout) -> None:
+        self._wanted[value][layout] = max(strength, self._wanted[value].get(layout, 0))
 
     def _run_on(self, op: Op, strength: int, taken: RegisterLayout | None, given: RegisterLayout | None) -> None:
         operands = tuple(taken if is_tile(operand) else None for operand in op.operands)
@@ -217,17 +220,18 @@ class LayoutChoice:
             for index, result in enumerate(op.results)
         ]
         layouts = tuple(slot.layout if slot else None for slot in slots)
-        strength = max((slot.strength for slot in slots if slot), default=_BY_DEFAULT)
 
-        def feed(user: Op, carries: bool) -> tuple[RegisterLayout | None, ...]:
-            carried = layouts if carries else ()
-            return (None,) * (len(user.operands) - len(carried)) + carried
+        def feed(user: Op, carried: list[_Opinion | None], results: tuple[RegisterLayout | None, ...]) -> None:
+            opinions = [None] * (len(user.operands) - len(carried)) + carried
+            self.versions[user] = [Version(tuple(each and each.layout for each in opinions), results)]
+            for operand, opinion in zip(user.operands, opinions, strict=True):
+                if opinion:
+                    self._want(operand, *opinion)
 
         for block in reversed(op.blocks):
-            self.versions.pop(block.terminator, None)
-            self._run_as(block.terminator, strength, Version(feed(block.terminator, True), ()))
+            feed(block.terminator, slots, ())
             self._choose(block)
-        self._run_as(op, strength, Version(feed(op, op.kind is not scf.IF), layouts))
+        feed(op, [] if op.kind is scf.IF else slots, layouts)
 
     def _choose_for(self, op: Op) -> None:
         tiles = [operand for operand in op.operands if is_tile(operand)]
@@ -241,8 +245,7 @@ class LayoutChoice:
             layout = self.coalescing.best(op) if op.kind is ttg.ASYNC_COPY else self._for_update(op).layout
             self._run_on(op, _BY_ACCESS, layout, layout)
         elif op.kind is ttg.LOCAL_STORE and tiles[0] not in self.proposals:
-            fastest = op.operands[0].type.placement.contiguous_axis
-            self._run_on(op, _BY_DEFAULT, self.coalescing.default(op, tiles[0].type.shape, fastest), None)
+            self._run_on(op, _BY_DEFAULT, self.coalescing.for_buffer(op), None)
         elif op.kind in (tt.REDUCE, tt.SCAN) or not any(map(is_tile, op.results)):
             strength, layout = self._input(op, tiles)
             self._run_on(op, strength, layout, result_layout(op, layout))

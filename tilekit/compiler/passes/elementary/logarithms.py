@@ -9,7 +9,7 @@ from __future__ import annotations
 import math as python_math
 from fractions import Fraction
 
-from tilekit.compiler.dialects import math
+from tilekit.compiler.dialects import arith, math
 from tilekit.compiler.dialects.arith import constant_of
 from tilekit.compiler.passes.elementary import coefficients
 from tilekit.compiler.passes.elementary.exponentials import exp_of_pair, reciprocal
@@ -18,6 +18,7 @@ from tilekit.compiler.passes.terms import Term, where
 from tilekit.language import dtypes
 
 _INFINITY, _NAN = python_math.inf, python_math.nan
+_ROUNDER = 1.5 * 2**23  # a float32 added to this is left, rounded, in the low bits
 
 
 def _exponent_field(x: Term) -> Term:
@@ -66,12 +67,28 @@ def _with_limits(x: Term, logarithm: Term) -> Term:
     return where(is_ordinary, logarithm, where(x.equals(0.0), -_INFINITY, x.fma(_INFINITY, _INFINITY)))
 
 
+def _estimated(x: Term) -> tuple[Term, Term]:
+    """e and f for any float32, with e by the GPU's rough logarithm. Where that is infinite or NaN, so is the result."""
+    digits = x.dtype.fp_mantissa_width
+    is_subnormal = x < 2.0 ** (1 - x.dtype.exponent_bias)
+    normal = where(is_subnormal, x * 2.0**digits, x)
+    rounded = normal.instruction("lg2.approx.ftz.f32") + _ROUNDER
+    f = (normal.bits - (rounded.bits << digits)).viewed(x.dtype) - 1.0
+    return rounded - where(is_subnormal, x.like(_ROUNDER + digits), _ROUNDER), f.apply(arith.MIN, 1.0)
+
+
+def _logarithm(x: Term, logarithm_of_base: Fraction) -> Term:
+    if x.width == 32:
+        return _assembled(*_estimated(x), logarithm_of_base)
+    return _with_limits(x, _assembled(*_decomposed(x), logarithm_of_base))
+
+
 def log(x: Term) -> Term:
-    return _with_limits(x, _assembled(*_decomposed(x), Fraction(1)))
+    return _logarithm(x, Fraction(1))
 
 
 def log2(x: Term) -> Term:
-    return _with_limits(x, _assembled(*_decomposed(x), LN2))
+    return _logarithm(x, LN2)
 
 
 def log10(x: Term) -> Term:

@@ -78,7 +78,9 @@ def lower_kernel(kernel: Kernel) -> tuple[str, LaunchPlan]:
 
     threads = roles.warps * WARP_SIZE if roles else kernel.thread_count
     registers = (roles and roles.registers) or kernel.options.maxnreg or _all_if_short(kernel, threads)
-    attributes = f'"nvvm.reqntid"="{threads}"' + (f' "nvvm.maxnreg"="{registers}"' if registers else "")
+    # Told the exact count, ptxas may take a task's branch for a divergent one, and give up its uniform registers.
+    bound = "maxntid" if roles else "reqntid"
+    attributes = f'"nvvm.{bound}"="{threads}"' + (f' "nvvm.maxnreg"="{registers}"' if registers else "")
     parameters += [f"{_TENSOR_MAP} %map{index}" for index in range(len(lowering.tensor_maps))]
     instructions = code.finished()
     scope = len(kernel.origins)

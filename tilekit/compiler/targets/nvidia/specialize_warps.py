@@ -22,10 +22,12 @@ from tilekit.compiler.analysis.buffers import tile_bytes
 from tilekit.compiler.analysis.slices import backward_slice, innermost_loops, loads_feeding_dots
 from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Block, Kernel, Op, TileType, Value, scalar
+from tilekit.compiler.passes.allocate_shared import bytes_of
 from tilekit.compiler.passes.dce import keep_only
 from tilekit.compiler.passes.expressions import ExpressionBuilder
 from tilekit.compiler.passes.loops import add_result, carry, fixed_turns, set_next
 from tilekit.compiler.passes.pipeline_loads import ring_for, stages_of, view
+from tilekit.compiler.targets.nvidia.fragments import WARPS_IN_GROUP
 from tilekit.compiler.targets.nvidia.gpus import has_warpgroups
 from tilekit.compiler.targets.nvidia.plan_dots import without_warpgroups
 from tilekit.compiler.targets.nvidia.tensor_maps import NotABox
@@ -34,8 +36,8 @@ from tilekit.language import dtypes
 
 _FEWEST_TURNS = 4  # for fewer, setting up the barriers costs more than it saves
 _FEW_ACCUMULATORS = 64  # registers; with more, the producer must hand most of its own over
-_PRODUCER_REGISTERS = 40
-_CONSUMER_REGISTERS = {4: 216, 8: 232}  # by number of warps: what is left for two programs, and for one
+_PRODUCER_REGISTERS = 24
+_CONSUMER_REGISTERS = {4: 232, 8: 240}  # by number of warps: what is left for two programs, and for one
 _COUNTER = scalar(dtypes.uint32)
 
 
@@ -104,6 +106,12 @@ def _plan(builder: ExpressionBuilder, loop: Op, loads: dict[Op, Op], patterns: P
 
 def _accumulator_registers(loop: Op, kernel: Kernel) -> int:
     return sum(op.result.type.numel for op in loop.walk() if op.kind is tt.DOT) // kernel.thread_count
+
+
+def _fixed_operand_bytes(loop: Op) -> int:
+    """An operand that is the same in every turn waits in shared memory too."""
+    operands = {each for op in loop.walk() if op.kind is tt.DOT for each in op.operands[:2]}
+    return sum(tile_bytes(each.type) for each in operands if not loop.encloses(each))
 
 
 def _would_crowd_out_a_program(loop: Op, loads: list[Op], kernel: Kernel) -> bool:
@@ -219,8 +227,15 @@ class _Specialisation:
         keep_only(producer, backward_slice(copies[op] for op in self.produced))
         for op in self.produced:
             op.erase()
-        is_tight = any(_accumulator_registers(loop, kernel) > _FEW_ACCUMULATORS for loop in loops)
-        warps = kernel.options.num_warps
-        registers = (_CONSUMER_REGISTERS[warps], _PRODUCER_REGISTERS) if is_tight else (0, 0)
-        builder.create(ttg.TASKS, [], [], [consumer, producer], warps=(warps, 1), registers=registers)
+        warps, registers = (kernel.options.num_warps, 1), self._registers(loops)
+        builder.create(ttg.TASKS, [], [], [consumer, producer], warps=warps, registers=registers)
         marker.erase()
+
+    def _registers(self, loops: list[Op]) -> tuple[int, int]:
+        """For the consumer and the producer; zeros if none need change hands."""
+        kernel, warps = self.kernel, self.kernel.options.num_warps
+        rings = sum(bytes_of(op, kernel) for op in kernel.body if op.kind is ttg.ALLOC)
+        is_alone = 2 * (rings + max(map(_fixed_operand_bytes, loops))) > kernel.machine.shared_memory_bytes
+        has_them_all = is_alone and warps == WARPS_IN_GROUP
+        is_tight = any(_accumulator_registers(loop, kernel) > _FEW_ACCUMULATORS for loop in loops)
+        return (_CONSUMER_REGISTERS[warps], _PRODUCER_REGISTERS) if is_tight and not has_them_all else (0, 0)
