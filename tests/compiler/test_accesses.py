@@ -118,3 +118,45 @@ def test_a_product_that_overflows_only_in_part_gives_the_right_address(backend):
     x, out = np.arange(160000, dtype=np.float32), np.zeros(4, np.float32)
     read_rows[(1,)](x, out, -65536, 40000)
     np.testing.assert_array_equal(out, x[::40000])
+
+
+@tilekit.jit
+def by_division(x, out, start, width, AS_ADDRESS: tl.constexpr):
+    index = start + tl.arange(0, 512)
+    place = index // width * 2 * width + index % width
+    tl.store(out + tl.arange(0, 512), tl.load(x + place) if AS_ADDRESS else place + (index % width < 0) * 1000)
+
+
+@pytest.mark.parametrize(("start", "is_address", "divisions"), [(32, True, 1), (-256, False, 4)])
+def test_only_an_address_is_divided_once_for_each_run(start, is_address, divisions, backend):
+    x, out, index = np.arange(2048, dtype=np.int32), np.zeros(512, np.int32), np.arange(start, start + 512)
+    by_division[(1,)](x, out, start, 48, is_address)
+    rest = np.fmod(index, 48)
+    np.testing.assert_array_equal(out, (index - rest) * 2 + rest + (rest < 0) * 1000)
+    assert compiled(by_division, x, out, start, 48, is_address).text("llir").count("sdiv") == divisions
+
+
+@tilekit.jit
+def patches(x, out, width, plane, TURNED: tl.constexpr):
+    pixels, channels = tl.arange(0, 64), tl.arange(0, 32)
+    offsets = (pixels // width * 2 * width + pixels % width)[:, None] + channels[None, :] * plane
+    tl.store(out, tl.sum(tl.load(x + (offsets.T if TURNED else offsets))))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_lanes_follow_the_axis_that_is_mostly_contiguous(axis):
+    x = np.zeros(8192, np.float32)
+    (load,) = ops_of(compiled(patches, x, x, 7, 196, bool(axis)).ttgir, tt.LOAD)
+    assert load.attrs["axis"] == axis
+
+
+@tilekit.jit
+def widen(x, out):
+    tl.store(out + tl.arange(0, 2048), tl.load(x + tl.arange(0, 2048)))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int8])
+def test_wider_stores_fill_whole_sectors(dtype):
+    kernel = compiled(widen, np.zeros(2048, dtype), np.zeros(2048, np.float32)).ttgir
+    (store,) = ops_of(kernel, tt.STORE)
+    assert store.operands[0].type.distribution.run_length(0) == 4 and not ops_of(kernel, ttg.CONVERT)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tilekit.compiler.layout import RegisterLayout, bits, blocked
 from tilekit.compiler.layout.shared import swizzled
-from tilekit.compiler.layout.transfers import plan_exchange, plan_transfer
+from tilekit.compiler.layout.transfers import plan_exchange, plan_transfer, plan_transposition
 from tilekit.compiler.targets.nvidia import fragments
 from tilekit.compiler.targets.nvidia.occupancy import programs_per_multiprocessor
 
@@ -66,3 +66,10 @@ def test_an_exchange_gives_each_element_of_a_round_a_place_of_its_own(source, ta
 )
 def test_occupancy(threads, registers, shared_bytes, programs):
     assert programs_per_multiprocessor("sm_90", threads, registers, shared_bytes) == programs
+
+
+@pytest.mark.parametrize("element_bytes", [1, 2, 4])
+def test_a_copy_between_buffers_that_run_different_ways_moves_whole_words(element_bytes):
+    source, target = (swizzled((128, 128), axis, element_bytes) for axis in (1, 0))
+    layout = plan_transposition(source, target, element_bytes, 8, 32)
+    assert layout.is_valid() and min(layout.run_length(0), layout.run_length(1)) * element_bytes >= 4

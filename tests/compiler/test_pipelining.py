@@ -145,3 +145,79 @@ def test_stores_in_the_background_stay_inside_their_rows(width, backend):
     np.testing.assert_array_equal(padded[:, :width], (a @ b)[:, :width])
     assert (padded[:, width:] == 9).all()
     assert "stored by the copy engine" in remarks_of(compiled(persistent, *descriptors, 3, 72))
+
+
+def test_the_epilogue_reuses_the_producers_rings():
+    arguments = whole(128, 256), whole(256, 128), whole(128, 128), np.zeros(1, np.int32), 128, 128, 256, "masked"
+    compilation = compiled(matmul, *arguments, BM=128, BN=128, num_warps=8)
+    assert PRODUCER in remarks_of(compilation) and "changes layout" in remarks_of(compilation)
+    assert compilation.plan.shared_bytes < 3 * 2 * (128 * 32 * 2) + 1024
+
+
+@tilekit.jit
+def gradients(q, k, v, do, out, count, BM: tl.constexpr, D: tl.constexpr):
+    own = tl.arange(0, BM)[:, None] * D + tl.arange(0, D)[None, :]
+    keys, values = tl.load(k + own), tl.load(v + own)
+    dk, dv = tl.zeros((BM, D), tl.float32), tl.zeros((BM, D), tl.float32)
+    for step in range(count):
+        tile = (step * 32 + tl.arange(0, 32))[:, None] * D + tl.arange(0, D)[None, :]
+        queries, incoming = tl.load(q + tile), tl.load(do + tile)
+        weights = tl.clamp(tl.dot(keys, queries.T), -2, 2)
+        dv += tl.dot(weights.to(tl.float16), incoming)
+        dk += tl.dot((weights * tl.dot(values, incoming.T)).to(tl.float16), queries)
+    tl.store(out + own, dk + dv * 0.5)
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+@pytest.mark.parametrize(
+    ("rows", "warps", "stages", "runs_on"), [(64, 4, 3, True), (128, 8, 4, True), (64, 4, 2, False), (128, 4, 3, False)]
+)
+def test_the_dots_of_a_backward_pass_are_interleaved(count, rows, warps, stages, runs_on, backend):
+    q, do, k, v, out = whole(160, 64), whole(160, 64), whole(rows, 64), whole(rows, 64), np.ones((rows, 64), np.float32)
+    arguments, options = (q, k, v, do, out, count, rows, 64), {"num_warps": warps, "num_stages": stages}
+    gradients[(1,)](*arguments, **options)
+    queries, incoming = (each[: 32 * count].astype(np.float32) for each in (q, do))
+    weights = np.clip(k @ queries.T, -2, 2)
+    np.testing.assert_array_equal(out, weights * (v @ incoming.T) @ queries + weights @ incoming * 0.5)
+    if count > 1:
+        remarks = remarks_of(compiled(gradients, *arguments, **options))
+        assert "started early" in remarks and ("left running" in remarks) == runs_on
+
+
+@tilekit.jit
+def stepping(a, b, out, steps, count, HINTED: tl.constexpr):
+    tile = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    left, step = a + tile, 4096 if HINTED else tl.load(steps + tl.arange(0, 64))[:, None] * 4096
+    acc = tl.zeros((64, 64), tl.float32)
+    for _ in range(count):
+        if HINTED:
+            tl.multiple_of(left, [16, 16])
+        acc = tl.dot(tl.load(left), tl.load(b + tile), acc)
+        left += step
+    tl.store(out + tile, acc)
+
+
+@pytest.mark.parametrize("is_hinted", [True, False])
+def test_carried_pointers_are_never_converted(is_hinted, backend):
+    a, b, out = whole(4, 64, 64), whole(64, 64), np.zeros((64, 64), np.float32)
+    arguments = a, b, out, np.ones(64, np.int32), 4, is_hinted
+    stepping[(1,)](*arguments)
+    np.testing.assert_array_equal(out, a.sum(0, np.float32) @ b)
+    assert "in every turn" not in remarks_of(compiled(stepping, *arguments))
+
+
+@tilekit.jit
+def strided_sum(x, out, start, stop):
+    total = tl.zeros((128,), tl.int32)
+    for row in range(start, stop, 3):
+        total = total * 2 + tl.load(x + (row + 8) * 128 + tl.arange(0, 128))
+    tl.store(out + tl.arange(0, 128), total)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 0), (5, -(2**31)), (2, 9), (0, 12), (-8, 5), (-7, 37)])
+def test_a_tiny_loop_is_unrolled_and_makes_the_same_turns(start, stop, backend):
+    x, out = whole(48, 128, dtype=np.int32), np.ones(128, np.int32)
+    strided_sum[(1,)](x, out, start, stop)
+    rows = reversed(range(start, stop, 3))
+    np.testing.assert_array_equal(out, sum(x[row + 8] * 2**power for power, row in enumerate(rows)))
+    assert "unrolled 4 times" in remarks_of(compiled(strided_sum, x, out, start, stop))

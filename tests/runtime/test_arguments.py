@@ -178,7 +178,7 @@ OUT = np.zeros(4)
         (lambda: fill[4](OUT, 1), "write `(4,)`"),
         (lambda: fill[None](OUT, 1), "the grid must be a tuple"),
         (lambda: fill[(4 / 4,)](OUT, 1), "use `triton.cdiv`"),
-        (lambda: fill[(1, 1, 1, 1)](OUT, 1), "1 to 3 integers"),
+        (lambda: fill[(1, 1, 1, 2)](OUT, 1), "1 to 3 integers"),
         (lambda: fill[(1, 70_000)](OUT, 1), "axis 1 of the grid must be from 0 to 65,535"),
         (lambda: fill[(1,)](OUT, "one"), "annotate it as `value: tl.constexpr`"),
         (lambda: fill[(1,)](OUT, [1]), "pass a tuple"),
@@ -195,3 +195,10 @@ def test_a_wrong_launch_is_explained(launch, message):
         launch()
     assert message in str(caught.value)
     assert len(caught.traceback) <= 4
+
+
+def test_further_axes_of_size_one_are_ignored(backend):
+    out = np.zeros_like(OUT)
+    for _ in range(3):  # the later launches take the shortcut
+        fill[(1, 1, 1, 1)](out, 7)
+    assert out.flat[0] == 7

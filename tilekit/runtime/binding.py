@@ -76,7 +76,8 @@ def launch_flags(given: Mapping[str, Any]) -> LaunchFlags:
 
 def resolve_grid(grid: Any, arguments: dict[str, Any]) -> Grid:
     sizes = grid(arguments) if callable(grid) else grid
-    if not hasattr(sizes, "__len__") or not 1 <= len(sizes) <= 3:
+    # Triton ignores any further axes. That is harmless only if they are 1.
+    if not hasattr(sizes, "__len__") or not len(sizes) or any(size != 1 for size in tuple(sizes)[3:]):
         hint = f"\nhelp: write `({sizes},)`" if isinstance(sizes, int) else ""
         raise LaunchError(f"the grid must be a tuple of 1 to 3 integers, and is {sizes!r}{hint}")
     try:

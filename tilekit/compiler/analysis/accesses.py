@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from tilekit.compiler.analysis.alignment import Patterns
 from tilekit.compiler.analysis.slices import is_local
+from tilekit.compiler.analysis.steps import likely_steps
 from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Effect, Op, Value
 
@@ -58,6 +60,9 @@ def describe_access(op: Op, patterns: Patterns, widest_bytes: int) -> Access:
     order = sorted(range(len(shape)), key=lambda axis: (-pointers.axes[axis].contiguity, shape[axis] == 1, -axis))
     if not order:
         return Access((), 1, "")
+    if pointers.axes[order[0]].contiguity == 1 and sum(size > 1 for size in shape) > 1:
+        steps = likely_steps(op.operands[0], patterns)
+        order.sort(key=lambda axis: (shape[axis] == 1, steps.get(axis, math.inf)))
     runs, mask = pointers.axes[order[0]], mask_of(op)
     limits = {
         "": min(widest_bytes // pointers.unit, shape[order[0]]),

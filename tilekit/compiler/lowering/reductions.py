@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from tilekit.compiler.analysis.scratch import handover_of
 from tilekit.compiler.dialects import tt
 from tilekit.compiler.ir import Op
@@ -28,15 +31,20 @@ class Combiner:
         return tuple(self.code.select(condition, *choice) for choice in zip(chosen, otherwise, self.types, strict=True))
 
     def shuffle(self, element: Element, lane_mask: int) -> Element:
-        return tuple(self._shuffle(value, type, lane_mask) for value, type in zip(element, self.types, strict=True))
+        return tuple(
+            map(partial(self._moved, lambda word: self.lowering.shuffle(word, lane_mask)), element, self.types)
+        )
 
-    def _shuffle(self, value: Ref, type: str, lane_mask: int) -> Ref:
+    def take_from(self, element: Element, lane: Ref) -> Element:
+        return tuple(map(partial(self._moved, lambda word: self.lowering.take_from(word, lane)), element, self.types))
+
+    def _moved(self, move: Callable[[Ref], Ref], value: Ref, type: str) -> Ref:
         code, integer = self.code, f"i{width_of(type)}"
         if integer == "i64":
             halves = code.elements(code.pure(f"bitcast {type} {value} to <2 x i32>"), 2, "i32")
-            shuffled = code.vector([self.lowering.shuffle(half, lane_mask) for half in halves], "i32")
+            shuffled = code.vector(list(map(move, halves)), "i32")
             return code.bitcast(shuffled, "<2 x i32>", type)
-        word = self.lowering.shuffle(code.resize(code.bitcast(value, type, integer), integer, "i32"), lane_mask)
+        word = move(code.resize(code.bitcast(value, type, integer), integer, "i32"))
         return code.bitcast(code.resize(word, "i32", integer), integer, type)
 
     def hand_over(self, elements: Elements) -> Elements:

@@ -2,14 +2,16 @@
 
 Take a block of the axis, such as the 4 neighbours in one thread, whose own scan and *total* are known. The next bit
 pairs it with a sibling. The later of the two gains the earlier's total as a *carry*, and the pair becomes one block.
-The sibling's total is in another register, or comes by a shuffle. Once a bit tells warps apart, all the totals that
-are left go through shared memory, and each thread folds those that come before its own blocks.
+The sibling's total is in another register, or comes by a shuffle; several lane bits in a row are taken together.
+Once a bit tells warps apart, all the totals that are left go through shared memory, and each thread folds those that
+come before its own blocks.
 
 A combiner has no identity, so a carry comes with the condition under which there is one.
 """
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from tilekit.compiler.analysis.scratch import scanned_within_warps
@@ -19,6 +21,8 @@ from tilekit.compiler.layout import bits
 from tilekit.compiler.lowering.llvm import Ref
 from tilekit.compiler.lowering.reductions import Combiner, Element, Elements, elements_of
 from tilekit.compiler.lowering.state import Lowering, Tile, lowers
+
+_FEWEST_FOR_DOUBLING = 3  # lane bits; it halves the combining, for two more shuffles
 
 
 class _Carry(NamedTuple):
@@ -49,14 +53,24 @@ class _Scan:
                 previous = position
             self.totals[start] = self.elements[previous]
         runs, done = list(self.totals), run_mask
-        for basis in self.low[len(self.run) :]:
-            gained = self._across_lanes(basis) if basis in self.layout.lanes else self._across_registers(basis)
+        while left := [basis for basis in self.low if not basis & done]:
+            gained, bases = self._step(left)
             self._gain({run: gained[run & ~done] for run in runs if run & ~done in gained})
-            done |= basis
+            done |= sum(bases)
         if len(self.low) < len(self.bases):
             gained = self._across_warps()
             self._gain({run: gained[run & ~done] for run in runs})
         return {at: self._after(self.carries.get(at & ~run_mask), each) for at, each in self.elements.items()}
+
+    def _step(self, left: list[int]) -> tuple[dict[int, _Carry], list[int]]:
+        """Join blocks along the first few of the bases that are `left`, and say which."""
+        if left[0] not in self.layout.lanes:
+            return self._across_registers(left[0]), left[:1]
+        first = self.layout.lanes.index(left[0])
+        pairs = takewhile(lambda pair: pair[0] == pair[1], zip(left, self.layout.lanes[first:], strict=False))
+        if len(in_a_row := [basis for basis, _ in pairs]) >= _FEWEST_FOR_DOUBLING:
+            return self._by_doubling(first, len(in_a_row)), in_a_row
+        return self._across_lanes(left[0]), left[:1]
 
     def _after(self, carry: _Carry | None, element: Element) -> Element:
         if carry is None:
@@ -88,6 +102,24 @@ class _Scan:
             if not _commutes(combiner.op):
                 own, other = combiner.select(is_later, other, own), combiner.select(is_later, own, other)
             self.totals[start] = combiner.combine(own, other)
+        return gained
+
+    def _by_doubling(self, first: int, count: int) -> dict[int, _Carry]:
+        """Over `count` lane bits from `first`: each lane takes in the total of the lane 1 before it, then 2, then 4."""
+        combiner, code, thread = self.combiner, self.lowering.code, self.lowering.thread
+        mask, unit = (1 << count) - 1 << first, -1 << first if self.reverse else 1 << first
+        place = code.pure(f"and i32 {code.xor(thread, mask if self.reverse else 0)}, {mask}")
+        last = code.xor(code.pure(f"or i32 {thread}, {mask}"), mask if self.reverse else 0)
+
+        def earlier(element: Element, distance: int) -> _Carry:
+            exists = code.pure(f"icmp uge i32 {place}, {distance << first}")
+            return _Carry(combiner.take_from(element, code.add(thread, -distance * unit)), exists)
+
+        gained = {}
+        for start, own in self.totals.items():
+            for bit in range(count):
+                own = self._after(earlier(own, 1 << bit), own)
+            gained[start], self.totals[start] = earlier(own, 1), combiner.take_from(own, last)
         return gained
 
     def _across_warps(self) -> dict[int, _Carry]:

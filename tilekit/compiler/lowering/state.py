@@ -103,6 +103,10 @@ class Lowering(ABC):
         """The 32 bits of the lane whose number differs in `lane_mask`."""
 
     @abstractmethod
+    def take_from(self, word: Ref, lane: Ref) -> Ref:
+        """The 32 bits of the lane whose number is in the low bits of `lane`."""
+
+    @abstractmethod
     def load_shared(self, kind: str, address: Ref, count: int, word: str) -> Tile:
         """`kind` is that of a `Transfer`."""
 

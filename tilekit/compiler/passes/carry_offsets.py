@@ -31,7 +31,7 @@ def _is_uniform(value: Value) -> bool:
 
 def _steps(value: Value, start: Value) -> list[Value] | None:
     """The uniform amounts that are added to `start` to make `value`."""
-    steps = []
+    steps = list[Value]()
     while value is not start:
         op = value.made_by(tt.ADDPTR, arith.ADD, tt.HINT)
         if op is None or not all(map(_is_uniform, op.operands[1:])):

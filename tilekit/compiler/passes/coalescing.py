@@ -39,6 +39,16 @@ class Coalescing:
             if op.kind in (tt.LOAD, tt.STORE):
                 key = op.operands[0].type.shape, access.order
                 self._runs[key] = max(access.width, self._runs.get(key, 1))
+        self._shorten_runs_for_wide_stores()
+
+    def _shorten_runs_for_wide_stores(self) -> None:
+        """Two stores of half a sector each are slow. Narrower loads, in the same loop, cost much less."""
+        blocks = {(op.operands[0].type.shape, op.block) for op in self.accesses if op.kind is tt.LOAD}
+        for op, (order, width, limited_by) in self.accesses.items():
+            shape = op.operands[0].type.shape
+            is_widest = op.kind is tt.STORE and not limited_by and (shape, op.block) in blocks
+            if is_widest and width < self._runs[shape, order] <= 4 * width:
+                self._runs[shape, order] = width
 
     def _threads(self, op: Op) -> int:
         return ttg.warps_running(op, self.kernel) * self.kernel.machine.warp_size
@@ -75,6 +85,8 @@ class Coalescing:
         shape, (order, width, _) = op.operands[0].type.shape, self.accesses[op]
         if op.kind is tt.LOAD:
             return self._blocked(op, shape, order, self._runs[shape, order])
+        if op.kind is tt.STORE:
+            width = min(width, self._runs[shape, order])
         least = _SMALLEST_COPY_BYTES // self._element_bytes(op) if op.kind is ttg.ASYNC_COPY else 1
         return self._blocked(op, shape, order, width, max(1, least))
 

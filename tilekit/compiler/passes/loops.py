@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tilekit.compiler.dialects import arith, scf
-from tilekit.compiler.ir import Op, Value
+from tilekit.compiler.ir import Block, Op, Value
+from tilekit.compiler.passes.expressions import ExpressionBuilder
 
 
 def carry(loop: Op, initial: Value, name: str = "") -> tuple[Value, Value]:
@@ -48,3 +49,28 @@ def fixed_turns(loop: Op) -> int | None:
     if (sum := stop.made_by(arith.ADD)) and sum.operands[0] is start:
         first, last = 0, arith.constant_of(sum.operands[1])
     return None if first is None or last is None or not stride else len(range(int(first), int(last), int(stride)))
+
+
+def unroll(builder: ExpressionBuilder, loop: Op, times: int) -> Op:
+    """Gives a new loop that makes `times` turns at once. `loop` comes after it, and makes those that are left over."""
+    (start, stop, step, *initial), old = loop.operands, loop.blocks[0]
+    stride = builder.before(loop).apply(arith.MUL, step, times)
+    distance = builder.apply(arith.MAX, builder.apply(arith.SUB, builder.apply(arith.MAX, stop, start), start), 0)
+    end = builder.apply(
+        arith.ADD, start, builder.apply(arith.SUB, distance, builder.apply(arith.REM, distance, stride))
+    )
+    body = Block(argument.type for argument in old.arguments)
+    with builder.inside(body):
+        counter, *carried = body.arguments
+        for _ in range(times):
+            mapping = dict(zip(old.arguments, [counter, *carried], strict=True))
+            for op in list(old)[:-1]:
+                builder.clone(op, mapping)
+            carried = [mapping.get(value, value) for value in old.terminator.operands]
+            counter = builder.apply(arith.ADD, counter, step)
+        builder.create(scf.YIELD, carried)
+    unrolled = builder.create(
+        scf.FOR, [start, end, stride, *initial], [each.type for each in initial], [body], **loop.attrs
+    )
+    loop.set_operands([end, stop, step, *unrolled.results])
+    return unrolled

@@ -9,26 +9,55 @@ which are those that Triton moves too.
 
 from __future__ import annotations
 
+from functools import partial
+
 from tilekit.compiler.analysis.scratch import layout_of
 from tilekit.compiler.analysis.slices import DOTS, backward_slice, innermost_loops
-from tilekit.compiler.dialects import tt, ttg
+from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Effect, Kernel, Op, Value
 from tilekit.compiler.passes.expressions import ExpressionBuilder
 from tilekit.compiler.passes.lookahead import Lookahead
-from tilekit.compiler.passes.loops import carry, fixed_turns, set_next
+from tilekit.compiler.passes.loops import carry, fixed_turns, set_next, unroll
 from tilekit.compiler.passes.pipeline_loads import stages_of
 
 _MOST_REGISTERS = 16
 _FEWEST_TURNS = 4
 _MOST_WARPS = 8  # more hide one another's waits, and have few registers to spare
+_TINY_REGISTERS, _TINY_OPS, _UNROLLING = 2, 64, 4
+_LARGEST_STEP = 1 << 24
 
 
 def prefetch_loads(kernel: Kernel) -> None:
     """Make a loop's small loads one turn before they are needed."""
+    builder = ExpressionBuilder(kernel)
     for loop in innermost_loops(kernel.walk()):
         is_long = (fixed_turns(loop) or _FEWEST_TURNS) >= _FEWEST_TURNS
         if is_long and stages_of(loop, kernel) > 1 and (loads := _choose(loop, kernel)):
-            _prefetch(ExpressionBuilder(kernel), Lookahead(loop, loads))
+            if _is_tiny(loop, loads, kernel):
+                kernel.remark(
+                    loop, f"unrolled {_UNROLLING} times, so that more of its small loads are under way at once"
+                )
+                unrolled = unroll(builder, loop, _UNROLLING)
+                _prefetch(builder, Lookahead(unrolled, _choose(unrolled, kernel)))
+            _prefetch(builder, Lookahead(loop, loads))
+
+
+def _registers(load: Op, kernel: Kernel) -> int:
+    count = layout_of(load.result.type, load, kernel).per_thread
+    return int(max(count // load.attrs.get("width", 1), count * load.result.type.element_bytes // 4))
+
+
+def _is_tiny(loop: Op, loads: list[Op], kernel: Kernel) -> bool:
+    """A turn takes far less time than a load, so being one turn early is not enough."""
+    ops, step = loop.blocks[0].walk(), arith.constant_of(loop.operands[2])
+    is_long = (fixed_turns(loop) or 2 * _UNROLLING) >= 2 * _UNROLLING
+    is_light = len(ops) <= _TINY_OPS and not any(
+        op.kind in DOTS or (op.effect and op.kind not in (tt.LOAD, scf.YIELD)) for op in ops
+    )
+    has_small_step = step is not None and 0 < step < _LARGEST_STEP and loop.operands[2].type.element_bytes >= 4
+    return (
+        is_long and is_light and has_small_step and sum(_registers(load, kernel) for load in loads) <= _TINY_REGISTERS
+    )
 
 
 def _choose(loop: Op, kernel: Kernel) -> list[Op]:
@@ -41,11 +70,7 @@ def _choose(loop: Op, kernel: Kernel) -> list[Op]:
         loads = [load for load in loads if load in needed]
     loads = [load for load in loads if not Lookahead(loop, [load]).obstacle()]
     addresses = Lookahead(loop, loads).ops
-
-    def registers(load: Op) -> int:
-        count = layout_of(load.result.type, load, kernel).per_thread
-        return max(count // load.attrs.get("width", 1), count * load.result.type.element_bytes // 4)
-
+    registers = partial(_registers, kernel=kernel)
     chosen, room = list[Op](), _MOST_REGISTERS
     for load in sorted((load for load in loads if load not in addresses), key=registers):
         room -= registers(load)

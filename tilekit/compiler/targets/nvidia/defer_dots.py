@@ -15,21 +15,16 @@ the loop can be turned round:
 
 from __future__ import annotations
 
-from tilekit.compiler.analysis.buffers import allocations_of
 from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Block, Kernel, Op, Value
 from tilekit.compiler.passes.expressions import ExpressionBuilder
 from tilekit.compiler.passes.loops import carry, fixed_turns, set_next
 from tilekit.compiler.targets.nvidia.fragments import WARPS_IN_GROUP
+from tilekit.compiler.targets.nvidia.running_dots import group_of
 
 _FEWEST_TURNS = 3
 _STEPS_IN_A_LOOP = 4  # the ops that `_take_turns` makes
 _MOST_LIVE_REGISTERS = 176  # of accumulators and operands; more would spill
-
-
-def group_of(value: Value) -> int | None:
-    """Which of the producer's groups of rings `value` is in."""
-    return next((each.attrs.get("group") for each in allocations_of(value)), None) if value.type.is_shared else None
 
 
 def defer_last_dot(builder: ExpressionBuilder, loop: Op) -> None:

@@ -32,9 +32,7 @@ class NvidiaLowering(Lowering):
     @property
     def warp(self) -> Ref:
         """By way of a shuffle, which tells the assembler that all lanes have the same number."""
-        number = self.code.pure(f"lshr i32 {self.thread}, 5")
-        arguments = [_ALL_LANES, ("i32", number), ("i32", 0), ("i32", WARP_SIZE - 1)]
-        return self.code.call("llvm.nvvm.shfl.sync.idx.i32", "i32", arguments)
+        return self.take_from(self.code.pure(f"lshr i32 {self.thread}, 5"), 0)
 
     def special(self, register: str) -> Ref:
         return self.code.call(f"llvm.nvvm.read.ptx.sreg.{register}", "i32")
@@ -60,6 +58,10 @@ class NvidiaLowering(Lowering):
     def shuffle(self, word: Ref, lane_mask: int) -> Ref:
         arguments = [_ALL_LANES, ("i32", word), ("i32", lane_mask), ("i32", WARP_SIZE - 1)]
         return self.code.call("llvm.nvvm.shfl.sync.bfly.i32", "i32", arguments)
+
+    def take_from(self, word: Ref, lane: Ref) -> Ref:
+        arguments = [_ALL_LANES, ("i32", word), ("i32", lane), ("i32", WARP_SIZE - 1)]
+        return self.code.call("llvm.nvvm.shfl.sync.idx.i32", "i32", arguments)
 
     def load_shared(self, kind: str, address: Ref, count: int, word: str) -> Tile:
         asm = Assembly(self.code, [word] * count)
