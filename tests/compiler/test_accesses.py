@@ -160,3 +160,28 @@ def test_wider_stores_fill_whole_sectors(dtype):
     kernel = compiled(widen, np.zeros(2048, dtype), np.zeros(2048, np.float32)).ttgir
     (store,) = ops_of(kernel, tt.STORE)
     assert store.operands[0].type.distribution.run_length(0) == 4 and not ops_of(kernel, ttg.CONVERT)
+
+
+@tilekit.jit
+def spread_rows(x, out, width):
+    index = tl.arange(0, 1024)
+    tl.store(out + index // width * 2 * width + index % width, tl.load(x + index))
+
+
+def test_stores_that_are_mostly_contiguous_are_coalesced():
+    (store,) = ops_of(compiled(spread_rows, X, X, 37).ttgir, tt.STORE)
+    assert store.operands[0].type.distribution.lanes == (1, 2, 4, 8, 16)
+
+
+@tilekit.jit
+def scaled_terms(x, scales, out, count):
+    tile = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+    fixed = tl.load(x + tile)
+    total = tl.dot(fixed, fixed)
+    for step in range(count):
+        total += tl.exp(fixed * tl.load(scales + step))
+    tl.store(out + tile, total)
+
+
+def test_a_fixed_tile_is_converted_before_a_loop_rather_than_its_results_inside():
+    assert "in every turn" not in remarks_of(compiled(scaled_terms, X, X, X, 5))

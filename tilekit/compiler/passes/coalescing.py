@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from tilekit.compiler.analysis.accesses import THROUGH_POINTERS, Access, describe_access
 from tilekit.compiler.analysis.alignment import find_patterns
+from tilekit.compiler.analysis.steps import likely_steps
 from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Kernel, Op
 from tilekit.compiler.layout import RegisterLayout, bits, blocked
@@ -120,11 +121,11 @@ class Coalescing:
         access, size = self.accesses[op], self._element_bytes(op)
         contiguity = self.patterns[op.operands[0]].axes[access.order[0]].contiguity
         if contiguity == 1:
-            return len(layout.shape) == 1
+            is_mostly_dense = op.kind is not tt.LOAD and likely_steps(op.operands[0], self.patterns).get(0) == 1
+            return len(layout.shape) == 1 and not is_mostly_dense
         width = self.width(op, layout)
         # The cache joins up the parts of a sector that one thread loads in turn; stores go out as they are.
-        joins_up = op.kind is tt.LOAD or width * size == self.kernel.machine.access_bytes
-        together = layout.lanes + layout.registers if joins_up else layout.lanes
+        together = layout.lanes + layout.registers if op.kind is tt.LOAD else layout.lanes
         following = bits.axis_bases(layout.shape)[access.order[0]][bits.log2(width) :]
         covered = width << len(list(takewhile(together.__contains__, following)))
         return width * size >= min(access.width * size, 8) and covered * size >= min(SECTOR_BYTES, contiguity * size)

@@ -35,6 +35,10 @@ def is_tile(value: Value) -> bool:
     return bool(value.type.shape) and not value.type.is_shared
 
 
+def _is_made_before_loop(value: Value, user: Op) -> bool:
+    return any(loop.kind in (scf.FOR, scf.WHILE) and not loop.encloses(value) for loop in user.ancestors())
+
+
 def _halved(layout: RegisterLayout) -> RegisterLayout:
     """The layout of the two tiles that could be joined into something like `layout`."""
     if 1 not in layout.registers and layout.registers:
@@ -160,7 +164,7 @@ class LayoutChoice:
         return is_light and all(operand in self.cheap for operand in op.operands if is_tile(operand))
 
     def _adapts(self, value: Value, layout: RegisterLayout) -> bool:
-        """Whether `value` could be made in `layout` with no conversion."""
+        """Whether `value` could be made in `layout` with no conversion, or with only those that precede its loop."""
         opinion, op = self.proposals.get(value), value.op
         if opinion is None or opinion.layout == layout:
             return True
@@ -169,7 +173,7 @@ class LayoutChoice:
                 op is not None
                 and (is_local(op) or (op.kind is tt.LOAD and self.coalescing.suits(op, layout)))
                 and result_layout(op, inner := _operand_layout(op, layout)).threads == layout.threads
-                and all(self._adapts(operand, inner) for operand in op.operands)
+                and all(_is_made_before_loop(each, op) or self._adapts(each, inner) for each in op.operands)
             )
         return self._adapts_cache[value, layout]
 
