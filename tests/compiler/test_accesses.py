@@ -174,6 +174,20 @@ def test_stores_that_are_mostly_contiguous_are_coalesced():
 
 
 @tilekit.jit
+def sum_in_parts(x, out, width, BLOCK: tl.constexpr):
+    total = tl.zeros([BLOCK], tl.float32)
+    for start in range(0, width, BLOCK):
+        columns = start + tl.arange(0, BLOCK)
+        total += tl.load(x + tl.program_id(0) * width + columns, mask=columns < width, other=0.0)
+    tl.store(out + tl.program_id(0), tl.sum(total))
+
+
+@pytest.mark.parametrize(("width", "block", "is_told"), [(4001, 2048, True), (4000, 2048, False), (4001, 512, False)])
+def test_ptxas_saves_no_registers_in_a_loop_of_many_narrow_loads(width, block, is_told):
+    assert (".minnctapersm 1" in compiled(sum_in_parts, X, X, width, block).text("ptx")) == is_told
+
+
+@tilekit.jit
 def scaled_terms(x, scales, out, count):
     tile = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
     fixed = tl.load(x + tile)

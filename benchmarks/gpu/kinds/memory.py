@@ -300,6 +300,36 @@ def max_pool(planes, height, width):
     return Workload(out, launch, configs, lambda: functional.max_pool2d(x, 3, 1, 1), 8 * x.numel())
 
 
+@triton.jit
+def _softmax_gradient(y, dy, dx, height, width, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    products = tl.zeros([ROWS, BLOCK], tl.float32)
+    for start in range(0, width, BLOCK):
+        cols = start + tl.arange(0, BLOCK)[None, :]
+        offs, live = rows * width + cols, (rows < height) & (cols < width)
+        products += tl.load(y + offs, mask=live, other=0.0).to(tl.float32) * tl.load(dy + offs, mask=live, other=0.0)
+    mean = tl.sum(products, 1, keep_dims=True)
+    for start in range(0, width, BLOCK):
+        cols = start + tl.arange(0, BLOCK)[None, :]
+        offs, live = rows * width + cols, (rows < height) & (cols < width)
+        tl.store(dx + offs, tl.load(y + offs, mask=live) * (tl.load(dy + offs, mask=live) - mean), mask=live)
+
+
+def softmax_gradient(height, width):
+    y, dy, dx = random(height, width).softmax(1), random(height, width), random(height, width)
+
+    def launch(**config):
+        _softmax_gradient[(cdiv(height, config["ROWS"]),)](y, dy, dx, height, width, **config)
+
+    configs = [
+        {"ROWS": 1, "BLOCK": 1024},
+        {"ROWS": 4, "BLOCK": 256},
+        {"ROWS": 16, "BLOCK": 64},
+        {"ROWS": 8, "BLOCK": 512},
+    ]
+    return Workload(dx, launch, configs, lambda: y * (dy - (y * dy).sum(1, keepdim=True)), 6 * y.numel())
+
+
 KINDS = {
     "memory/rms-norm-in-parts": (rms_norm, (16384, 5120), (2, 2576)),
     "memory/sum-under-a-lock": (locked_sum, (8192, 4096, 128), (4, 1024, 2)),
@@ -318,4 +348,5 @@ KINDS = {
     "memory/recurrence": (recurrence, (256, 64, 2048), (1, 64, 64)),
     "memory/histogram": (histogram, (8192, 4096, 256), (2, 1024, 256)),
     "memory/max-pool": (max_pool, (4096, 112, 112), (2, 20, 48)),
+    "memory/softmax-gradient-odd": (softmax_gradient, (8191, 4099), (3, 1031)),
 }

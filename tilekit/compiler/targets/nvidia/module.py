@@ -6,7 +6,7 @@ import re
 
 from tilekit.compiler.analysis.pressure import peak_registers
 from tilekit.compiler.analysis.slices import DOTS
-from tilekit.compiler.dialects import ttg
+from tilekit.compiler.dialects import scf, tt, ttg
 from tilekit.compiler.ir import Kernel
 from tilekit.compiler.lowering.llvm import type_of, width_of
 from tilekit.compiler.targets.interface import LaunchPlan
@@ -26,6 +26,7 @@ _HOPPER_ONLY = {
     **dict.fromkeys([ttg.BULK_LOAD, ttg.BULK_STORE, ttg.BULK_WAIT], "a copy by a descriptor in the background"),
     ttg.DOT_WAIT: "a dot in the background",
 }
+_MANY_LOADS = 16
 _RESERVED_NAMES = re.compile(r"_|WARP_SZ|vprintf|__assertfail|text\d+|" + SHARED_MEMORY)
 
 
@@ -56,6 +57,20 @@ def _all_if_short(kernel: Kernel, threads: int) -> int | None:
     return most if any(op.kind in DOTS for op in kernel.walk()) and peak_registers(kernel) > most else None
 
 
+def _has_many_narrow_loads(kernel: Kernel) -> bool:
+    """To save registers, ptxas waits for some of a turn's loads before it starts the rest, unless told not to save.
+
+    That costs most when each load moves one element. Other kernels gain more from the programs that then fit.
+    """
+    if any(op.kind in DOTS for op in kernel.walk()):
+        return False
+    for loop in (op for op in kernel.walk() if op.kind in (scf.FOR, scf.WHILE)):
+        narrow = [op.result.type for op in loop.walk() if op.kind is tt.LOAD and op.attrs.get("width", 1) == 1]
+        if sum(type.distribution.per_thread for type in narrow if type.shape) >= _MANY_LOADS:
+            return True
+    return False
+
+
 def _refuse_what_needs_hopper(kernel: Kernel) -> None:
     for op in kernel.walk():
         feature = "giving tasks `registers`" if any(op.attrs.get("registers", ())) else _HOPPER_ONLY.get(op.kind)
@@ -81,6 +96,8 @@ def lower_kernel(kernel: Kernel) -> tuple[str, LaunchPlan]:
     # Told the exact count, ptxas may take a task's branch for a divergent one, and give up its uniform registers.
     bound = "maxntid" if roles else "reqntid"
     attributes = f'"nvvm.{bound}"="{threads}"' + (f' "nvvm.maxnreg"="{registers}"' if registers else "")
+    if not registers and threads <= 8 * WARP_SIZE and _has_many_narrow_loads(kernel):
+        attributes += ' "nvvm.minctasm"="1"'
     parameters += [f"{_TENSOR_MAP} %map{index}" for index in range(len(lowering.tensor_maps))]
     instructions = code.finished()
     scope = len(kernel.origins)
