@@ -51,6 +51,25 @@ def test_a_script_runs_as_python_would_run_it(run):
     assert done.stdout == "__main__ ['main.py', '--backend', '-m'] [7 7 7 7 0]\n"
 
 
+def run_with_driver(python, look, main=""):
+    """`tilekit run --backend auto`, with the expression `look` in place of the search for a GPU."""
+    launcher = f"""import os, runpy, sys, tilekit.runtime.selection as selection
+selection.why_no_gpu = lambda: {look}
+sys.argv[1:] = ["run", "--backend", "auto", "main.py"]
+runpy.run_module("tilekit", run_name="__main__")"""
+    return python("-c", launcher, main=main)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux both has NVIDIA's driver and replaces a process")
+def test_the_driver_is_not_started_in_the_process_that_becomes_the_program(python):
+    main = "import os; print(os.getpid(), os.environ['TILEKIT_BACKEND'])"
+    asker, program, backend = run_with_driver(python, "print(os.getpid(), flush=True)", main).stdout.split()
+    assert asker != program and backend == "cuda"
+
+    crashed = run_with_driver(python, "os._exit(1)")
+    assert crashed.returncode and "driver crashed" in crashed.stderr and "Traceback" not in crashed.stderr
+
+
 def test_child_processes_get_tilekit_and_the_users_sitecustomize(run, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.customised = True")
     child = "import sys, triton; print(triton.jit.__module__, sys.customised)"

@@ -44,7 +44,6 @@ def command(
 ) -> None:
     """Run a Python program, with `import triton` giving tilekit."""
     from tilekit.compat import Settings, scripts, supervisor
-    from tilekit.runtime.selection import resolve_backend
 
     sanitize = sanitize or report is not None
     if record is None and (triton or record_kernel or record_launch):
@@ -57,7 +56,7 @@ def command(
         scripts.require_script(script)
     if compare_configs:
         os.environ["TILEKIT_COMPARE_CONFIGS"] = "1"
-    chosen = resolve_backend("interpret" if sanitize and backend is Backend.auto else backend.value)
+    chosen = supervisor.choose_backend("interpret" if sanitize and backend is Backend.auto else backend.value)
     settings = Settings(
         emulates_cuda=emulate_cuda,
         real_triton=triton,

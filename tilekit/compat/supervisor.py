@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -11,14 +12,32 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from tilekit.compat.activation import Settings
-from tilekit.errors import TilekitError
+from tilekit.errors import LaunchError, TilekitError
+from tilekit.runtime.selection import resolve_backend
 
 _IDENTITY = ("kind", "kernel", "path", "line", "column")
 _SIGNAL_AT_PARENTS_DEATH = 1
+
+
+def choose_backend(name: str) -> str:
+    """Another process looks for the GPU, because this one is about to become the program.
+
+    NVIDIA's tools attach to a process when it starts the driver, and that must not come before an exec.
+    """
+    if name not in ("auto", "cuda") or sys.platform != "linux":
+        return resolve_backend(name)
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as other:
+            return other.submit(resolve_backend, name).result()
+    except (OSError, NotImplementedError):  # some containers have no semaphores
+        return resolve_backend(name)
+    except BrokenExecutor:
+        raise LaunchError("NVIDIA's driver crashed as it started\nhelp: `--backend interpret` needs no GPU") from None
 
 
 def run_python(arguments: Sequence[str], backend: str, settings: Settings) -> int:
