@@ -15,7 +15,7 @@ from tilekit.diagnostics import Diagnostic, Span
 from tilekit.ide import hover, presenting, reports, sites, types, vendors
 from tilekit.ide.cases import cache_key, cases_of
 from tilekit.ide.extents import Extent
-from tilekit.ide.functions import StaticFunction
+from tilekit.ide.functions import StaticFunction, function_at
 from tilekit.ide.host import summaries
 from tilekit.ide.host.modules import StaticModule
 from tilekit.ide.hover import Binding, Hover
@@ -140,7 +140,7 @@ class FileAnalysis:
         return frozenset(module.path for module in seen)
 
     def function_at(self, line: int) -> StaticFunction | None:
-        return next((each for each in self.functions if each.extent.line <= line <= each.extent.end_line), None)
+        return function_at(self.functions, line)
 
     def _types_of(self, function: StaticFunction) -> FunctionTypes:
         """From the launches and callers here; for what those do not reach, from wherever else can tell."""

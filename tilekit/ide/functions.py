@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -163,3 +164,7 @@ class StaticFunction(KernelFunction):
             and not any(each.kind == "foreign" for each in self.decorators)
             and all(isinstance(each.keywords.get("values"), dict) for each in self.heuristics)
         )
+
+
+def function_at(functions: Iterable[StaticFunction], line: int) -> StaticFunction | None:
+    return next((each for each in functions if each.extent.line <= line <= each.extent.end_line), None)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tilekit.diagnostics import Diagnostic, Edit, Related, Span, is_silenced
 from tilekit.ide import fixes, vendors, versions
-from tilekit.ide.functions import StaticFunction
+from tilekit.ide.functions import StaticFunction, function_at
 from tilekit.ide.host.modules import StaticModule
 from tilekit.ide.source import Source
 
@@ -66,7 +66,7 @@ def _may_be_for_another_version(diagnostic: Diagnostic, functions: Sequence[Stat
     """A name that Triton lacks, in one of several definitions between which an `if` or a `try` chooses."""
     if diagnostic.code not in ("unknown-attribute", "triton-version"):
         return False
-    owner = next((each for each in functions if each.extent.line <= diagnostic.span.line <= each.extent.end_line), None)
+    owner = function_at(functions, diagnostic.span.line)
     if owner is None or not owner.node.col_offset:
         return False
     statement = owner.module.index_of(owner.node.lineno)
@@ -86,7 +86,7 @@ def _follows_from_syntax(diagnostic: Diagnostic, source: Source, functions: Sequ
         name = source.text_of(diagnostic.span)
         if any(name in re.findall(r"\w+", source.line(line)) for line in broken):
             return True
-    owner = next((each for each in functions if each.extent.line <= diagnostic.span.line <= each.extent.end_line), None)
+    owner = function_at(functions, diagnostic.span.line)
     if owner is None:
         return diagnostic.severity != "error"
     # A half-typed line may have been about to define a name, apply a mask or declare a parameter.

@@ -47,12 +47,14 @@ def _only_steers_accesses(start: Value, through: Callable[[Op], bool]) -> bool:
             if through(user):
                 pending += set(user.results) - seen
                 seen.update(user.results)
-            elif user.kind not in THROUGH_POINTERS or user.operands.count(value) != (
-                user.operands[0],
-                mask_of(user),
-            ).count(value):
+            elif not _only_steers(user, value):
                 return False
     return True
+
+
+def _only_steers(op: Op, value: Value) -> bool:
+    """Whether `op` is an access that takes `value` as its address or its mask, and as nothing else."""
+    return op.kind in THROUGH_POINTERS and op.operands.count(value) == (op.operands[0], mask_of(op)).count(value)
 
 
 def describe_access(op: Op, patterns: Patterns, widest_bytes: int) -> Access:

@@ -72,6 +72,11 @@ def loads_feeding_dots(loop: Op, fewest_axes: int = 2) -> dict[Op, Op]:
     return {op: found[op] for op in body if op in found}
 
 
+def loops_between(value: Value, user: Op) -> list[Op]:
+    """The loops around `user` that `value` is made before, innermost first."""
+    return [op for op in user.ancestors() if op.kind in (scf.FOR, scf.WHILE) and not op.encloses(value)]
+
+
 def innermost_loops(ops: Iterable[Op]) -> list[Op]:
     loops = (op for op in ops if op.kind is scf.FOR)
     return [loop for loop in loops if not any(op.kind in (scf.FOR, scf.WHILE) for op in loop.blocks[0].walk())]

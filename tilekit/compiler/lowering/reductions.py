@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
 from tilekit.compiler.analysis.scratch import handover_of
 from tilekit.compiler.dialects import tt
@@ -31,14 +30,15 @@ class Combiner:
         return tuple(self.code.select(condition, *choice) for choice in zip(chosen, otherwise, self.types, strict=True))
 
     def shuffle(self, element: Element, lane_mask: int) -> Element:
-        return tuple(
-            map(partial(self._moved, lambda word: self.lowering.shuffle(word, lane_mask)), element, self.types)
-        )
+        return self._moved(element, lambda word: self.lowering.shuffle(word, lane_mask))
 
     def take_from(self, element: Element, lane: Ref) -> Element:
-        return tuple(map(partial(self._moved, lambda word: self.lowering.take_from(word, lane)), element, self.types))
+        return self._moved(element, lambda word: self.lowering.take_from(word, lane))
 
-    def _moved(self, move: Callable[[Ref], Ref], value: Ref, type: str) -> Ref:
+    def _moved(self, element: Element, move: Callable[[Ref], Ref]) -> Element:
+        return tuple(self._in_words(value, type, move) for value, type in zip(element, self.types, strict=True))
+
+    def _in_words(self, value: Ref, type: str, move: Callable[[Ref], Ref]) -> Ref:
         code, integer = self.code, f"i{width_of(type)}"
         if integer == "i64":
             halves = code.elements(code.pure(f"bitcast {type} {value} to <2 x i32>"), 2, "i32")

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tilekit.compiler.analysis.slices import is_local
+from tilekit.compiler.analysis.slices import is_local, loops_between
 from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Block, Kernel, Op, Value
 from tilekit.compiler.layout import RegisterLayout
@@ -33,10 +33,6 @@ class _Opinion(NamedTuple):
 
 def is_tile(value: Value) -> bool:
     return bool(value.type.shape) and not value.type.is_shared
-
-
-def _is_made_before_loop(value: Value, user: Op) -> bool:
-    return any(loop.kind in (scf.FOR, scf.WHILE) and not loop.encloses(value) for loop in user.ancestors())
 
 
 def _halved(layout: RegisterLayout) -> RegisterLayout:
@@ -173,7 +169,7 @@ class LayoutChoice:
                 op is not None
                 and (is_local(op) or (op.kind is tt.LOAD and self.coalescing.suits(op, layout)))
                 and result_layout(op, inner := _operand_layout(op, layout)).threads == layout.threads
-                and all(_is_made_before_loop(each, op) or self._adapts(each, inner) for each in op.operands)
+                and all(loops_between(each, op) or self._adapts(each, inner) for each in op.operands)
             )
         return self._adapts_cache[value, layout]
 

@@ -26,6 +26,7 @@ from tilekit.compiler.targets.nvidia.running_dots import (
     group_of,
     may_run_beside_a_dot,
     ops_in,
+    outlives_turn,
     reads_slot_of,
     release_a_turn_late,
     release_after,
@@ -103,9 +104,10 @@ def _finish_turn(builder: ExpressionBuilder, loop: Op, slots: dict[Op, int]) -> 
 
 def _lets_dots_run(loop: Op) -> bool:
     """Nothing in `loop` branches, or writes what a dot reads. Small vectors may have rings of their own."""
-    operands = (each for dot in ops_in(loop, ttg.ASYNC_DOT) for each in dot.operands if each.type.is_shared)
-    buffers = [each for operand in operands for each in allocations_of(operand)]
-    if any(loop.encloses(each.result) or ("pipelined" in each.attrs and "group" not in each.attrs) for each in buffers):
+    operands = [each for dot in ops_in(loop, ttg.ASYNC_DOT) for each in dot.operands if each.type.is_shared]
+    buffers = (each for operand in operands for each in allocations_of(operand))
+    is_refilled_here = any("pipelined" in each.attrs and "group" not in each.attrs for each in buffers)
+    if is_refilled_here or not all(outlives_turn(operand, loop) for operand in operands):
         return False
     return all(op.kind in _STEPS or may_run_beside_a_dot(op) for op in loop.blocks[0])
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.compiler.analysis.accesses import describe_access
 from tilekit.compiler.analysis.alignment import find_patterns
 from tilekit.compiler.analysis.buffers import allocations_of
-from tilekit.compiler.analysis.slices import DOTS, is_local, sources
+from tilekit.compiler.analysis.slices import DOTS, is_local, loops_between, sources
 from tilekit.compiler.dialects import scf, tt, ttg
 from tilekit.compiler.ir import Builder, Kernel, Op, TileType, Value
 from tilekit.compiler.layout import RegisterLayout, SharedLayout, bits
@@ -168,7 +168,7 @@ class _Planner:
         known = self.staged.get((value, placement))
         if known and dot.ancestor_in(known.block):
             return known
-        loops = [op for op in dot.ancestors() if op.kind in (scf.FOR, scf.WHILE) and not op.encloses(value)]
+        loops = loops_between(value, dot)
         builder = self.builder.before(loops[-1] if loops else dot, source=value.op or dot)
         buffer = builder.value(ttg.ALLOC, [], TileType(value.type.shape, value.type.dtype, placement))
         buffer.name = f"{value.name}.shared" if value.name else ""
