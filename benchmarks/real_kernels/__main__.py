@@ -1,6 +1,6 @@
-"""Run liger-kernel's and fla-core's ops, unchanged from PyPI, forward and backward.
+"""Run the ops of liger-kernel, fla-core and flag-gems, unchanged from PyPI, forward and backward.
 
-    pip install --no-deps liger-kernel fla-core einops
+    pip install --no-deps liger-kernel fla-core flag-gems einops && pip install sqlalchemy pyyaml
     tilekit run benchmarks/real_kernels [NAME...]                        # against PyTorch, with or without a GPU
 
     python benchmarks/real_kernels --time triton.json --jobs 14          # on a GPU, at a model's sizes
@@ -11,6 +11,7 @@ A NAME is any part of a case's name, such as `liger` or `norm`.
 """
 
 import argparse
+import importlib
 import json
 import subprocess
 import sys
@@ -23,12 +24,14 @@ import timings
 import torch
 from cases import CASES, forward_and_backward, relative_error
 
+LIBRARIES = ("liger", "fla", "gems")
+
 
 def load_cases(words):
-    if not words or not all(word.startswith("fla") for word in words):
-        import liger_cases  # noqa: F401
-    if not words or not all(word.startswith("liger") for word in words):
-        import fla_cases  # noqa: F401
+    """Imports only the libraries that the words name, if each of them names one."""
+    named = {word.partition("/")[0] for word in words}
+    for library in sorted(named) if named and named <= set(LIBRARIES) else LIBRARIES:
+        importlib.import_module(f"{library}_cases")
     return [name for name in CASES if not words or any(word in f"{name}$" for word in words)]
 
 
@@ -76,7 +79,8 @@ def attempt(action, name):
 def in_processes(names, options, *flags):
     """Compiling takes nearly all the time. fla's cases have the most of it, so they start first, one to a process."""
     light = [name for name in names if not name.startswith("fla")]
-    groups = [[name] for name in names if name not in light] + [light[start::4] for start in range(min(4, len(light)))]
+    parts = min(options.jobs, -(-len(light) // 5))
+    groups = [[name] for name in names if name not in light] + [light[start::parts] for start in range(parts)]
 
     def run(group):
         command = [sys.executable, sys.argv[0], "--configs", str(options.configs), *flags]

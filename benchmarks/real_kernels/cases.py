@@ -72,4 +72,4 @@ def forward_and_backward(function, inputs, dtype=None):
 def relative_error(actual, expected):
     if actual is None or actual.shape != expected.shape:
         return float("inf")
-    return ((actual.double() - expected).norm() / expected.norm()).item()
+    return ((actual.double() - expected.double()).norm() / expected.double().norm()).item()
