@@ -90,3 +90,26 @@ def test_a_stage_is_given_up_when_a_helper_is_called_twice():
     compilation = compiled(in_two_parts, whole(1), whole(1), whole(1), 2, 4, target="sm_80", num_warps=8)
     assert compilation.ttgir.shared_bytes <= compilation.target.info.shared_memory_bytes
     assert "pipelined in 2 stages" in remarks_of(compilation)
+
+
+@tilekit.jit
+def rows_by_address(a, b, out, K, row_bytes, HOW: tl.constexpr):
+    rows, depth, halves = tl.arange(0, 64), tl.arange(0, 32), tl.pointer_type(tl.float16)
+    if HOW == "integers":
+        starts = (a.to(tl.int64) + rows[:, None] * row_bytes).to(halves)
+    elif HOW == "bytes":
+        starts = (a.to(tl.pointer_type(tl.int8)) + rows[:, None] * row_bytes).to(halves)
+    else:
+        starts = ((a + rows[:, None] * 64).to(tl.int64) + rows[:, None] * 128).to(halves)
+    acc = tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 32):
+        right = tl.load(b + (start + depth[:, None]) * 64 + rows[None, :])
+        acc = tl.dot(tl.load(starts + start + depth[None, :]), right, acc)
+    tl.store(out + rows[:, None] * 64 + rows[None, :], acc)
+
+
+@pytest.mark.parametrize("how", ["integers", "bytes", "there and back"])
+def test_a_stride_in_bytes_is_not_taken_for_one_in_elements(how, backend):
+    a, b, out = whole(128, 128), whole(128, 64), np.zeros((64, 64), np.float32)
+    rows_by_address[(1,)](a, b, out, 128, 256, how)
+    np.testing.assert_array_equal(out, a[:64] @ b)

@@ -124,7 +124,8 @@ class _Finder:
             return {axes[0]: _ONE}
         if op.kind in (tt.RESHAPE, tt.PERMUTE, tt.BROADCAST) and (inner := operand_axes(op, axes)):
             return self._strides(op.operands[0], inner)
-        if op.kind in (tt.HINT, arith.CAST):
+        # A cast between integers and pointers changes what a stride counts, from bytes to elements or back.
+        if op.kind in (tt.HINT, arith.CAST) and op.operands[0].type.dtype.is_ptr() == dtype.is_ptr():
             return self._strides(op.operands[0], axes)
         if op.kind in (arith.ADD, arith.SUB, tt.ADDPTR, arith.MUL, arith.REM):
             left, right = (self._strides(operand, axes) for operand in op.operands)
