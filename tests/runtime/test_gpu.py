@@ -7,6 +7,7 @@ import torch
 
 import tilekit
 import tilekit.language as tl
+from tilekit.language.extra import cuda
 
 pytestmark = pytest.mark.gpu
 
@@ -45,6 +46,54 @@ def test_a_launch_waits_its_turn_on_the_current_stream():
         x.fill_(5)
         add[(1,)](x, 1.0, 256)
         assert (x == 6).all()
+
+
+@tilekit.jit
+def fill_late(x, value):
+    """Releases the next kernel long before it stores."""
+    cuda.gdc_launch_dependents()
+    start = cuda.globaltimer()
+    while cuda.globaltimer() - start < 300_000:
+        pass
+    tl.store(x + tl.arange(0, 256), value)
+
+
+def after_a_late_store(x):
+    fill_late[(1,)](x, 5.0)
+
+
+def after_a_copy(x):
+    torch.cuda._sleep(500_000)
+    x.copy_(torch.full_like(x, 5))
+
+
+def after_another_stream(x):
+    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    side.wait_stream(main)
+    with torch.cuda.stream(side):
+        fill_late[(1,)](x, 5.0)
+    torch.zeros_like(x)
+    main.wait_stream(side)
+
+
+@pytest.mark.parametrize("is_captured", [False, True])
+@pytest.mark.parametrize("fill", [after_a_late_store, after_a_copy, after_another_stream])
+def test_a_kernel_that_starts_early_sees_all_earlier_work(fill, is_captured):
+    x, graph = torch.zeros(256, device="cuda"), torch.cuda.CUDAGraph()
+
+    def work():
+        fill(x)
+        for _ in range(3):
+            add[(1,)](x, 1.0, 256)
+
+    work()
+    if is_captured:
+        with torch.cuda.graph(graph):
+            work()
+    for _ in range(20):
+        x.zero_()
+        graph.replay() if is_captured else work()
+        assert (x == 8).all()
 
 
 def test_new_threads_launch():

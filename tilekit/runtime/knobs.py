@@ -116,6 +116,7 @@ class HookChain(list[Callable[..., Any]]):
 class _Runtime(_Group):
     launch_enter_hook, launch_exit_hook = HookChain(), HookChain()
     debug = _Knob(_is_on, "TILEKIT_DEBUG", "TRITON_DEBUG")
+    serial_launches = _Knob(_is_on, "TILEKIT_SERIAL_LAUNCHES")
     # Libraries read this to work around Triton's own interpreter, which never runs here.
     interpret = False
 

@@ -13,6 +13,7 @@ from fake import DRIVER
 import tilekit
 import tilekit.language as tl
 from tilekit.compiler.pipeline import Compilation
+from tilekit.language.extra import cuda
 from tilekit.runtime import launches
 from tilekit.runtime.cuda import driver
 
@@ -64,6 +65,31 @@ def test_a_launch_goes_to_the_callers_stream():
     tilekit.jit(put)[(3, 2)](on_gpu(torch.zeros(4)), 5, num_warps=2, launch_cooperative_grid=True)
     launched = DRIVER.launches[-1]
     assert (launched.grid, launched.threads, launched.stream, launched.attributes) == ((3, 2, 1), 64, STREAM, [(2, 1)])
+
+
+def put_after_waiting(out, value):
+    cuda.gdc_wait()
+    tl.store(out, value)
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "version", "is_serial", "starts_early"),
+    [
+        (put, {}, (13, 0), False, True),
+        (put, {}, (12, 2), False, False),
+        (put, {"launch_pdl": True}, (13, 0), True, False),
+        (put_after_waiting, {}, (13, 0), False, False),
+        (put_after_waiting, {"launch_pdl": True}, (13, 0), True, True),
+    ],
+)
+def test_which_kernels_start_early(monkeypatch, function, options, version, is_serial, starts_early):
+    monkeypatch.setattr(driver, "version", lambda: version)
+    monkeypatch.setenv("TILEKIT_SERIAL_LAUNCHES", str(is_serial))
+    kernel, out = tilekit.jit(function), on_gpu(torch.zeros(4))
+    for _ in ("general path", "shortcut"):
+        compiled = kernel[(1,)](out, 5, **options)
+        assert DRIVER.launches[-1].attributes == [(6, 1)] * starts_early
+    assert compiled.asm["ptx"].count("griddepcontrol.wait") == 1
 
 
 def test_shortcuts_pass_what_the_general_path_passes(general_launches):

@@ -64,6 +64,7 @@ class LaunchPlan:
     threads: int
     shared_bytes: int
     tensor_maps: tuple[TensorMap, ...] = ()
+    waits_first: bool = False  # for the kernel before it in the stream, so that it is safe to start early
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ _HOPPER_ONLY = {
     ttg.DOT_WAIT: "a dot in the background",
 }
 _MANY_LOADS = 16
+_WAIT = "griddepcontrol.wait"
 _RESERVED_NAMES = re.compile(r"_|WARP_SZ|vprintf|__assertfail|text\d+|" + SHARED_MEMORY)
 
 
@@ -79,11 +80,21 @@ def _refuse_what_needs_hopper(kernel: Kernel) -> None:
             raise TilekitError(f"{span}: {feature} needs sm_90, but the target is {kernel.machine.name}")
 
 
+def _wait_for_previous_kernel(lowering: NvidiaLowering) -> bool:
+    """A kernel that begins with this wait can be started while the last one drains. A wait of its own is kept."""
+    kernel = lowering.kernel
+    if not has_warpgroups(kernel.machine) or any(_WAIT in op.attrs.get("asm", "") for op in kernel.walk()):
+        return False
+    lowering.instruction(f"{_WAIT};")
+    return True
+
+
 def lower_kernel(kernel: Kernel) -> tuple[str, LaunchPlan]:
     if not has_warpgroups(kernel.machine):
         _refuse_what_needs_hopper(kernel)
     lowering, roles, entry = NvidiaLowering(kernel), roles_of(kernel), _entry_name(kernel.name)
     code, parameters = lowering.code, _parameters(lowering)
+    waits_first = _wait_for_previous_kernel(lowering)
     if roles:
         branch_off(lowering, roles)
     for op in kernel.body:
@@ -115,7 +126,8 @@ def lower_kernel(kernel: Kernel) -> tuple[str, LaunchPlan]:
         *_debug_information(entry, scope, sorted({each.origin for each in instructions} - {0}), kernel.origin),
     ]
     dtypes = tuple(parameter.type.dtype.spelling for parameter in kernel.body.arguments)
-    return "\n".join(lines), LaunchPlan(entry, dtypes, threads, kernel.shared_bytes, tuple(lowering.tensor_maps))
+    plan = LaunchPlan(entry, dtypes, threads, kernel.shared_bytes, tuple(lowering.tensor_maps), waits_first)
+    return "\n".join(lines), plan
 
 
 def _debug_information(entry: str, scope: int, origins: list[int], first: int) -> list[str]:

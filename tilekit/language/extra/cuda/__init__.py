@@ -48,7 +48,7 @@ def gdc_wait() -> None:
 
 @builtin
 def gdc_launch_dependents() -> None:
-    """Let the next kernel in the stream start, if it was launched with `launch_pdl`. Needs sm_90."""
+    """Let the next kernel in the stream start, if it is one that may start early. Needs sm_90."""
 
 
 @builtin
