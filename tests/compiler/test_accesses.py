@@ -6,7 +6,7 @@ import pytest
 import tilekit
 import tilekit.language as tl
 from tests.compiler.compiling import compiled, ops_of, remarks_of
-from tilekit.compiler.dialects import tt, ttg
+from tilekit.compiler.dialects import scf, tt, ttg
 from tilekit.compiler.passes import insert_barriers
 from tilekit.errors import ExecutionError
 
@@ -199,3 +199,44 @@ def scaled_terms(x, scales, out, count):
 
 def test_a_fixed_tile_is_converted_before_a_loop_rather_than_its_results_inside():
     assert "in every turn" not in remarks_of(compiled(scaled_terms, X, X, X, 5))
+
+
+@tilekit.jit
+def differences(x, first, out, steps, n, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    for step in range(steps):
+        if step > 0:
+            last = tl.load(x + (step - 1) * n + lanes, lanes < n, other=9.0)
+        elif first is None:
+            last = tl.zeros([BLOCK], tl.float32)
+        else:
+            last = tl.load(first + lanes) * 2
+        tl.store(out + step * BLOCK + lanes, tl.load(x + step * n + lanes, lanes < n, other=0.0) - last)
+
+
+@pytest.mark.parametrize(("block", "branches"), [(128, 0), (1024, 1)])
+@pytest.mark.parametrize("has_first", [False, True])
+def test_a_branch_around_small_loads_becomes_masks(block, branches, has_first, backend):
+    x, first, out = np.arange(300, dtype=np.float32) ** 2, np.ones(block, np.float32), np.zeros((3, block), np.float32)
+    arguments = x, first if has_first else None, out, 3, 100, block
+    differences[(1,)](*arguments)
+    rows = x.reshape(3, 100)
+    last = np.vstack([2 * first * has_first, np.pad(rows[:2], [(0, 0), (0, block - 100)], constant_values=9)])
+    np.testing.assert_array_equal(out, np.pad(rows, [(0, 0), (0, block - 100)]) - last)
+    assert len(ops_of(compiled(differences, *arguments).ttgir, scf.IF)) == branches
+
+
+@tilekit.jit
+def multiply_rows(x, y, rows, BLOCK: tl.constexpr):
+    for row in range(rows):
+        places = row * BLOCK + tl.arange(0, BLOCK)
+        tl.store(x + places, tl.load(x + places) * tl.load(y + places))
+
+
+@pytest.mark.parametrize(("block", "fences"), [(128, 0), (1024, 1)])
+def test_a_turns_loads_all_start_before_any_is_used(block, fences, backend):
+    x = np.arange(2 * block, dtype=np.float32)
+    multiply_rows[(1,)](x, np.full_like(x, 3), 2, block)
+    np.testing.assert_array_equal(x, 3 * np.arange(2 * block))
+    ptx = compiled(multiply_rows, x, x, 2, block).text("ptx")
+    assert ptx.count("pmevent") == ptx.rpartition("ld.global")[2].count("pmevent") == fences

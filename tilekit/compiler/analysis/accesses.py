@@ -13,6 +13,7 @@ from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Effect, Op, Value
 
 THROUGH_POINTERS = (tt.LOAD, tt.STORE, tt.ATOMIC, tt.ATOMIC_CAS, ttg.ASYNC_COPY)
+_LINEAR = (arith.ADD, arith.SUB, arith.MUL, arith.CMP, tt.ADDPTR, tt.BROADCAST, tt.RESHAPE, tt.PERMUTE, tt.HINT)
 _GLOBAL = Effect.READS_GLOBAL | Effect.WRITES_GLOBAL
 
 
@@ -32,6 +33,15 @@ def mask_of(op: Op) -> Value | None:
 def is_only_a_mask(condition: Value) -> bool:
     """Whether all that `condition` does is to turn off lanes of accesses."""
     return _only_steers_accesses(condition, lambda op: op.kind in (arith.AND, tt.BROADCAST, tt.RESHAPE, tt.PERMUTE))
+
+
+def is_only_an_offset(number: Value) -> bool:
+    """Whether `number` goes, by sums and products alone, into nothing but addresses and the bounds of masks."""
+
+    def is_linear(op: Op) -> bool:
+        return op.kind in _LINEAR or (op.kind is arith.AND and op.result.type.dtype.is_bool())
+
+    return _only_steers_accesses(number, is_linear)
 
 
 def is_only_an_index(number: Value) -> bool:

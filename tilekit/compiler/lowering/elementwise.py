@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tilekit.compiler.analysis.accesses import is_only_a_mask
+from tilekit.compiler.analysis.accesses import is_only_a_mask, is_only_an_offset
 from tilekit.compiler.dialects import arith, math, tt
 from tilekit.compiler.dialects.numbers import float8_bits
 from tilekit.compiler.ir import Op, OpDef
@@ -64,7 +64,8 @@ def arithmetic(lowering: Lowering, op: Op, *operands: Tile) -> list[Tile]:
     type = type_of(dtype)
     if not dtype.is_floating():
         operands, places = _starts_of_runs(op, operands)
-        (results,) = each(lambda *elements: _integer(code, op.kind, dtype, *elements), *operands)
+        rule = partial(_left_over, code, dtype) if _has_quotient(op) else partial(_integer, code, op.kind, dtype)
+        (results,) = each(rule, *operands)
         return each(partial(code.add, type=type), results, places) if places and op.kind is arith.REM else [results]
     if dtype.is_fp8():
         assert op.kind is math.ABS, "8-bit floats have no arithmetic"
@@ -82,6 +83,18 @@ def arithmetic(lowering: Lowering, op: Op, *operands: Tile) -> list[Tile]:
         return code.call(name, whole, [(whole, element) for element in elements])
 
     return [in_pairs(code, compute, (type, type), *operands)] if is_paired else each(compute, *operands)
+
+
+def _has_quotient(op: Op) -> bool:
+    """Whether `op` is the remainder of a division that is made anyway, and by no constant, which LLVM would share."""
+    if op.kind is not arith.REM or arith.constant_of(op.operands[1]) is not None:
+        return False
+    return any(user.kind is arith.DIV and user.operands == op.operands for user in op.operands[0].users)
+
+
+def _left_over(code: Code, dtype: dtypes.dtype, dividend: Ref, divisor: Ref) -> Ref:
+    type, quotient = type_of(dtype), _integer(code, arith.DIV, dtype, dividend, divisor)
+    return code.pure(f"sub {type} {dividend}, {code.pure(f'mul {type} {quotient}, {divisor}')}")
 
 
 def _starts_of_runs(op: Op, operands: tuple[Tile, ...]) -> tuple[tuple[Tile, ...], Tile]:
@@ -136,14 +149,21 @@ def _shift(code: Code, how: str, type: str, value: Ref, count: Ref) -> Ref:
 def _compare(lowering: Lowering, op: Op, left: Tile, right: Tile) -> list[Tile]:
     dtype, predicate = op.operands[0].type.dtype, op.attrs["predicate"]
     (left, right), _ = _starts_of_runs(op, (left, right))
-    if predicate == "lt" and dtype in (dtypes.int32, dtypes.int64) and len(left) > 1 and is_only_a_mask(op.result):
+    starts = {(lowering.code.parts(index)[0], limit) for index, limit in zip(left, right, strict=True)}
+    is_shared = 2 * len(starts) <= len(set(left))
+    if predicate == "lt" and dtype in (dtypes.int32, dtypes.int64) and is_shared and is_only_a_mask(op.result):
         return each(partial(_is_inside, lowering.code, type_of(dtype)), left, right)
     if dtype.is_floating():
         test = f"fcmp {'u' if predicate == 'ne' else 'o'}{predicate}"
     else:
         test = f"icmp {'' if predicate in ('eq', 'ne') else 's' if dtype.is_int_signed() else 'u'}{predicate}"
-    type = type_of(dtype)
-    return each(lambda first, second: lowering.code.pure(f"{test} {type} {first}, {second}"), left, right)
+
+    def compare(first: Ref, second: Ref) -> Ref:
+        if dtype is dtypes.int32 and (is_less := lowering.choices.is_less(first, second)) is not None:
+            return int(predicate in (("lt", "le", "ne") if is_less else ("gt", "ge", "ne")))
+        return lowering.code.pure(f"{test} {type_of(dtype)} {first}, {second}")
+
+    return each(compare, left, right)
 
 
 def _is_inside(code: Code, type: str, index: Ref, limit: Ref) -> Ref:
@@ -160,8 +180,9 @@ def _is_inside(code: Code, type: str, index: Ref, limit: Ref) -> Ref:
 
 @lowers(arith.SELECT)
 def _select(lowering: Lowering, op: Op, *operands: Tile) -> list[Tile]:
-    type = type_of(op.result.type.dtype)
-    return each(lambda condition, chosen, other: lowering.code.select(condition, chosen, other, type), *operands)
+    if op.result.type.dtype is dtypes.int32:
+        return each(lowering.choices.select, *operands)
+    return each(partial(lowering.code.select, type=type_of(op.result.type.dtype)), *operands)
 
 
 def in_packs(op: Op, operands: Sequence[Tile], count: int, function: Callable[[list[Tile]], list[Tile]]) -> list[Tile]:
@@ -190,8 +211,11 @@ def _bitcast(lowering: Lowering, op: Op, operand: Tile) -> list[Tile]:
 
 
 @lowers(arith.CAST)
-def _cast(lowering: Lowering, op: Op, operand: Tile) -> list[Tile]:
-    return [convert(lowering, operand, op.operands[0].type.dtype, op.result.type.dtype)]
+def cast(lowering: Lowering, op: Op, operand: Tile) -> list[Tile]:
+    source, target = op.operands[0].type.dtype, op.result.type.dtype
+    if (source, target) == (dtypes.int32, dtypes.int64) and len(operand) > 1 and is_only_an_offset(op.result):
+        return each(partial(_widened_offset, lowering.code), operand)
+    return [convert(lowering, operand, source, target)]
 
 
 def convert(lowering: Lowering, tile: Tile, source: dtypes.dtype, target: dtypes.dtype) -> Tile:
@@ -207,11 +231,8 @@ def convert(lowering: Lowering, tile: Tile, source: dtypes.dtype, target: dtypes
     would_round_twice = old in ("float", "double") or (new == "bfloat" and old in ("i32", "i64"))
     if (old in _HALVES and new != "float") or (new in _HALVES and not would_round_twice):
         return convert(lowering, convert(lowering, tile, source, dtypes.float32), dtypes.float32, target)
-    if old == "bfloat" and len(tile) > 1:  # it is the upper half of a float32
-        halves = (
-            f"{how} i32 {word}, {n}" for word in code.pack(tile, old)[0] for how, n in (("shl", 16), ("and", -65536))
-        )
-        return [code.bitcast(code.pure(half), "i32", new) for half in halves]
+    if old == "bfloat":
+        return [each for start in range(0, len(tile), 2) for each in _from_bfloats(code, tile[start : start + 2])]
     if not target.is_floating():
         wide = f"i{max(32, width_of(new))}"
         how = "fptosi" if target.is_int_signed() else "fptoui"
@@ -225,6 +246,16 @@ def convert(lowering: Lowering, tile: Tile, source: dtypes.dtype, target: dtypes
     return [code.pure(f"{how} {old} {element} to {new}") for element in tile]
 
 
+def _from_bfloats(code: Code, pair: Tile) -> Tile:
+    """Each is the upper half of a float32. Two that were loaded apart are not packed, lest one wait for the other."""
+    if code.is_vector(pair):
+        (word,), _ = code.pack(pair, "bfloat")
+        halves = [f"shl i32 {word}, 16", f"and i32 {word}, -65536"]
+    else:
+        halves = [f"shl i32 {code.resize(code.bitcast(each, 'bfloat', 'i16'), 'i16', 'i32')}, 16" for each in pair]
+    return [code.bitcast(code.pure(half), "i32", "float") for half in halves]
+
+
 def _resized(lowering: Lowering, element: Ref, old: str, new: str, is_signed: bool) -> Ref:
     code = lowering.code
     base, constant = code.parts(element)
@@ -233,22 +264,25 @@ def _resized(lowering: Lowering, element: Ref, old: str, new: str, is_signed: bo
     return code.resize(element, old, new, is_signed)
 
 
+def _widened_offset(code: Code, offset: Ref) -> Ref:
+    """An int32 in 64 bits, with what tells a thread's elements apart added afterwards, so that they share the rest."""
+    start, count, stride = code.steps(offset)
+    if 0 < count < _MOST_STRIDES:
+        return code.stepped(_widened_offset(code, start), count, code.resize(stride, "i32", "i64", True), "i64")
+    base, constant = code.parts(offset)
+    if 0 < constant < _LARGEST_DISPLACEMENT:
+        return code.add(code.resize(base, "i32", "i64", True), constant, "i64")
+    return code.resize(offset, "i32", "i64", True)
+
+
 @lowers(tt.ADDPTR)
 def _offset(lowering: Lowering, op: Op, pointers: Tile, offsets: Tile) -> list[Tile]:
     code, dtype = lowering.code, op.operands[1].type.dtype
     type, size = type_of(dtype), max(1, op.result.type.dtype.element_ty.itemsize)
 
-    def widened(offset: Ref) -> Ref:
-        if dtype is dtypes.int32:
-            start, count, stride = code.steps(offset)
-            if 0 < count < _MOST_STRIDES:
-                return code.stepped(widened(start), count, code.resize(stride, type, "i64", True), "i64")
-            base, constant = code.parts(offset)
-            if 0 < constant < _LARGEST_DISPLACEMENT:
-                return code.add(code.resize(base, type, "i64", True), constant, "i64")
-        return code.resize(offset, type, "i64", dtype.is_int_signed())
-
     def moved(pointer: Ref, offset: Ref) -> Ref:
-        return code.add(pointer, code.multiply(widened(offset), size, "i64"), "i64")
+        is_plain = dtype is dtypes.int32
+        wide = _widened_offset(code, offset) if is_plain else code.resize(offset, type, "i64", dtype.is_int_signed())
+        return code.add(pointer, code.multiply(wide, size, "i64"), "i64")
 
     return each(moved, pointers, offsets)

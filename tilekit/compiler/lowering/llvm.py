@@ -239,6 +239,10 @@ class Code:
                 vector = self.pure(f"insertelement {whole} {vector}, {type} {element}, i32 {index}")
         return vector
 
+    def is_vector(self, elements: Sequence[Ref]) -> bool:
+        """Whether `elements` came out of one vector, in this order."""
+        return tuple(elements) in self._vectors
+
     def elements(self, vector: str, count: int, type: str) -> list[Ref]:
         elements: list[Ref] = [self.pure(f"extractelement <{count} x {type}> {vector}, i32 {n}") for n in range(count)]
         self._vectors[tuple(elements)] = vector

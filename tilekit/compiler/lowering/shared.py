@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import zip_longest
 from operator import or_
 
 from tilekit.compiler.analysis.buffers import tile_bytes
@@ -67,19 +68,21 @@ def hand_over(lowering: Lowering, op: Op, tiles: Sequence[Held]) -> list[Held]:
     """Carry out the `Handover` of `op`, with one tile for each of its results."""
     handover, offset = handover_of(op, lowering.kernel), op.attrs["offset"]
     assert handover is not None
-    received = []
-    for held, result, plan in zip(tiles, op.results, exchanges_of(op, lowering.kernel), strict=True):
-        buffer = Buffer(lowering, lowering.shared_address(offset), result.type, plan.placement)
-        source, target = (without_registers(layout, plan.rounds) for layout in handover)
-        taken: Held = {}
-        for origin in bits.images(plan.rounds):
-            if origin:
-                lowering.barrier(plan.within_warps)
-            buffer.write(source, held, plan.write, origin)
-            lowering.barrier(plan.within_warps)
-            taken.update((origin ^ position, value) for position, value in buffer.read(target, plan.read).items())
-        received.append(taken)
+    plans, buffers = exchanges_of(op, lowering.kernel), []
+    for result, plan in zip(op.results, plans, strict=True):
+        buffers.append(Buffer(lowering, lowering.shared_address(offset), result.type, plan.placement))
         offset += padded(plan.size)
+    within_warps, received = all(plan.within_warps for plan in plans), [Held() for _ in tiles]
+    for turn, origins in enumerate(zip_longest(*(bits.images(plan.rounds) for plan in plans))):
+        moving = [each for each in zip(origins, plans, buffers, tiles, received, strict=True) if each[0] is not None]
+        if turn:
+            lowering.barrier(within_warps)
+        for origin, plan, buffer, held, _ in moving:
+            buffer.write(without_registers(handover.source, plan.rounds), held, plan.write, origin)
+        lowering.barrier(within_warps)
+        for origin, plan, buffer, _, taken in moving:
+            read = buffer.read(without_registers(handover.target, plan.rounds), plan.read)
+            taken.update((origin ^ position, value) for position, value in read.items())
     return received
 
 

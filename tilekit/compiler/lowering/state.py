@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from tilekit.compiler.analysis.scratch import layout_of
 from tilekit.compiler.ir import Block, Kernel, Op, OpDef, Value
 from tilekit.compiler.layout import RegisterLayout
+from tilekit.compiler.lowering.choices import Choices
 from tilekit.compiler.lowering.llvm import Code, Ref
 from tilekit.errors import TilekitError
 
@@ -30,6 +31,7 @@ class Lowering(ABC):
         self.tiles: dict[Value, Tile] = {}
         self.thread: Ref = 0
         self.small: set[Ref] = set()  # never negative, and far from overflowing
+        self.choices = Choices(self.code, self.small)
 
     def __init_subclass__(cls) -> None:
         cls.rules = {}

@@ -42,7 +42,7 @@ def prefetch_loads(kernel: Kernel) -> None:
             _prefetch(builder, Lookahead(loop, loads))
 
 
-def _registers(load: Op, kernel: Kernel) -> int:
+def registers_of(load: Op, kernel: Kernel) -> int:
     count = layout_of(load.result.type, load, kernel).per_thread
     return int(max(count // load.attrs.get("width", 1), count * load.result.type.element_bytes // 4))
 
@@ -56,7 +56,7 @@ def _is_tiny(loop: Op, loads: list[Op], kernel: Kernel) -> bool:
     )
     has_small_step = step is not None and 0 < step < _LARGEST_STEP and loop.operands[2].type.element_bytes >= 4
     return (
-        is_long and is_light and has_small_step and sum(_registers(load, kernel) for load in loads) <= _TINY_REGISTERS
+        is_long and is_light and has_small_step and sum(registers_of(load, kernel) for load in loads) <= _TINY_REGISTERS
     )
 
 
@@ -70,7 +70,7 @@ def _choose(loop: Op, kernel: Kernel) -> list[Op]:
         loads = [load for load in loads if load in needed]
     loads = [load for load in loads if not Lookahead(loop, [load]).obstacle()]
     addresses = Lookahead(loop, loads).ops
-    registers = partial(_registers, kernel=kernel)
+    registers = partial(registers_of, kernel=kernel)
     chosen, room = list[Op](), _MOST_REGISTERS
     for load in sorted((load for load in loads if load not in addresses), key=registers):
         room -= registers(load)

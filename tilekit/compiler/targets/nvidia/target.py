@@ -18,6 +18,7 @@ from tilekit.compiler.passes.insert_barriers import insert_barriers
 from tilekit.compiler.passes.isolate_tasks import isolate_tasks
 from tilekit.compiler.passes.licm import licm
 from tilekit.compiler.passes.manager import Pass
+from tilekit.compiler.passes.mask_branches import mask_branches
 from tilekit.compiler.passes.pipeline_loads import pipeline_loads
 from tilekit.compiler.passes.prefetch_loads import prefetch_loads
 from tilekit.compiler.passes.scale_after_max import scale_after_max
@@ -25,6 +26,7 @@ from tilekit.compiler.passes.sink import sink
 from tilekit.compiler.targets.interface import Binary, LaunchPlan
 from tilekit.compiler.targets.nvidia import tools
 from tilekit.compiler.targets.nvidia.defer_dots import drop_blocked_turns
+from tilekit.compiler.targets.nvidia.gather_loads import gather_loads
 from tilekit.compiler.targets.nvidia.gpus import GPUS, architecture
 from tilekit.compiler.targets.nvidia.module import lower_kernel
 from tilekit.compiler.targets.nvidia.overlap_dots import overlap_dots
@@ -36,9 +38,9 @@ _PASSES = (
     *(expand_dots, expand_fp8, expand_math, carry_offsets, dce),
     scale_after_max,
     *(specialize_warps, store_in_background),  # before blocks become pointers, which would hide their shape
-    *(expand_blocks, fold, cse, licm, dce),
+    *(expand_blocks, fold, cse, licm, dce, mask_branches),
     *(pipeline_loads, plan_dots, dce, overlap_dots, fold, dce),
-    *(isolate_tasks, assign_layouts, prefetch_loads, cse, dce, sink),
+    *(isolate_tasks, assign_layouts, prefetch_loads, cse, dce, sink, gather_loads),
     *(allocate_shared, insert_barriers, drop_blocked_turns),
 )
 

@@ -7,7 +7,7 @@ from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Op, Value
 from tilekit.compiler.layout import RegisterLayout, bits
 from tilekit.compiler.layout.transfers import without_registers
-from tilekit.compiler.lowering.llvm import type_of, word_for
+from tilekit.compiler.lowering.llvm import WORD_BITS, type_of, width_of, word_for
 from tilekit.compiler.lowering.shared import Buffer, local_store
 from tilekit.compiler.lowering.state import MaybeTile, Tile
 from tilekit.compiler.targets.nvidia.ptx.assembly import Assembly, vector_of
@@ -39,14 +39,19 @@ def _load(lowering: NvidiaLowering, op: Op, pointers: Tile, mask: MaybeTile = ()
     loaded = list(pointers)
     for run in runs_of(op, lowering.layout(op.result, op)):
         word, packed = word_for(len(run), type)
-        asm = Assembly(code, [word] * (len(run) // packed))
+        held = word if width_of(word) >= WORD_BITS else "i32"  # to fill half a register costs an instruction more
+        asm = Assembly(code, [held] * (len(run) // packed))
         suffix, registers = vector_of(word, asm.outputs)
         guard, place = asm.guard(mask[run[0]] if mask else 1), asm.address("i64", pointers[run[0]])
         if guard:
-            asm.start_from(code.pack([other[each] for each in run], type)[0] if other else [0] * len(asm.outputs))
-        words = asm.emit(f"{guard}ld{_policy(op)}{suffix} {registers}, {place};")
+            padding = code.pack([other[each] for each in run], type)[0] if other else [0] * len(asm.outputs)
+            asm.start_from([code.resize(each, word, held) for each in padding])
+        text = f"{guard}ld{_policy(op)}{suffix} {registers}, {place};"
+        words = [code.resize(each, held, word) for each in asm.emit(text)]
         for register, element in zip(run, code.unpack(words, len(run), type), strict=True):
             loaded[register] = element
+    if op.attrs.get("fenced"):
+        lowering.instruction("pmevent 0;")
     return [loaded]
 
 

@@ -8,7 +8,7 @@ from math import e, log2
 from tilekit.compiler.dialects import arith, math
 from tilekit.compiler.dialects.numbers import round_float
 from tilekit.compiler.ir import Op
-from tilekit.compiler.lowering.elementwise import arithmetic, convert, each
+from tilekit.compiler.lowering.elementwise import arithmetic, cast, convert, each
 from tilekit.compiler.lowering.llvm import Code, Ref, float_literal, type_of
 from tilekit.compiler.lowering.state import Tile
 from tilekit.compiler.targets.nvidia.ptx.assembly import Assembly
@@ -76,6 +76,8 @@ def _divide_by_shared(code: Code, dividend: Ref, divisor: Ref) -> Ref:
 @lowers(arith.CAST)
 def _cast(lowering: NvidiaLowering, op: Op, tile: Tile) -> list[Tile]:
     code, source, target = lowering.code, op.operands[0].type.dtype, op.result.type.dtype
+    if not source.is_floating() and not target.is_floating():
+        return cast(lowering, op, tile)
     if source.is_fp8():
         tile, source = _from_float8(code, tile, source), dtypes.float16
     if target.is_fp8():
