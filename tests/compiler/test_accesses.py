@@ -187,6 +187,12 @@ def test_ptxas_saves_no_registers_in_a_loop_of_many_narrow_loads(width, block, i
     assert (".minnctapersm 1" in compiled(sum_in_parts, X, X, width, block).text("ptx")) == is_told
 
 
+@pytest.mark.parametrize(("n", "warps", "is_told"), [(1001, 1, True), (1008, 1, False), (1001, 4, False)])
+def test_nor_in_a_copy_of_many_narrow_elements(n, warps, is_told):
+    ptx = compiled(copy_row, X, X, 1024, n, 0, "plain", num_warps=warps).text("ptx")
+    assert (".minnctapersm 1" in ptx) == is_told
+
+
 @tilekit.jit
 def scaled_terms(x, scales, out, count):
     tile = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]

@@ -7,7 +7,7 @@ import re
 from tilekit.compiler.analysis.pressure import peak_registers
 from tilekit.compiler.analysis.slices import DOTS
 from tilekit.compiler.dialects import scf, tt, ttg
-from tilekit.compiler.ir import Kernel
+from tilekit.compiler.ir import Kernel, Op
 from tilekit.compiler.lowering.llvm import type_of, width_of
 from tilekit.compiler.targets.interface import LaunchPlan
 from tilekit.compiler.targets.nvidia.gpus import WARP_SIZE, has_warpgroups
@@ -58,18 +58,24 @@ def _all_if_short(kernel: Kernel, threads: int) -> int | None:
     return most if any(op.kind in DOTS for op in kernel.walk()) and peak_registers(kernel) > most else None
 
 
-def _has_many_narrow_loads(kernel: Kernel) -> bool:
-    """To save registers, ptxas waits for some of a turn's loads before it starts the rest, unless told not to save.
+def _narrow_loads(ops: list[Op]) -> list[int]:
+    """For each load that moves one element at a time, how many a thread makes."""
+    narrow = (op.result.type for op in ops if op.kind is tt.LOAD and op.attrs.get("width", 1) == 1)
+    return [type.distribution.per_thread for type in narrow if type.shape]
 
-    That costs most when each load moves one element. Other kernels gain more from the programs that then fit.
+
+def _has_many_narrow_loads(kernel: Kernel) -> bool:
+    """To save registers, ptxas waits for some loads before it starts the rest, or spills, unless told not to save.
+
+    That costs most when each moves one element, in a loop or in a kernel that mostly copies. Other kernels gain more
+    from the programs that then fit.
     """
-    if any(op.kind in DOTS for op in kernel.walk()):
+    ops = kernel.walk()
+    if any(op.kind in DOTS for op in ops):
         return False
-    for loop in (op for op in kernel.walk() if op.kind in (scf.FOR, scf.WHILE)):
-        narrow = [op.result.type for op in loop.walk() if op.kind is tt.LOAD and op.attrs.get("width", 1) == 1]
-        if sum(type.distribution.per_thread for type in narrow if type.shape) >= _MANY_LOADS:
-            return True
-    return False
+    if max(_narrow_loads(ops), default=0) >= 2 * _MANY_LOADS and not any(op.kind is tt.REDUCE for op in ops):
+        return True
+    return any(sum(_narrow_loads(op.walk())) >= _MANY_LOADS for op in ops if op.kind in (scf.FOR, scf.WHILE))
 
 
 def _refuse_what_needs_hopper(kernel: Kernel) -> None:
