@@ -11,7 +11,7 @@ A NAME is any part of a case's name, such as `liger` or `norm`.
 """
 
 import argparse
-import importlib
+import importlib.util
 import json
 import subprocess
 import sys
@@ -24,14 +24,17 @@ import timings
 import torch
 from cases import CASES, forward_and_backward, relative_error
 
-LIBRARIES = ("liger", "fla", "gems")
+LIBRARIES = {"liger": "liger_kernel", "fla": "fla", "gems": "flag_gems"}
 
 
 def load_cases(words):
     """Imports only the libraries that the words name, if each of them names one."""
     named = {word.partition("/")[0] for word in words}
     for library in sorted(named) if named and named <= set(LIBRARIES) else LIBRARIES:
-        importlib.import_module(f"{library}_cases")
+        if importlib.util.find_spec(LIBRARIES[library]):
+            importlib.import_module(f"{library}_cases")
+        else:
+            print(f"{LIBRARIES[library]} is not installed, so its cases are left out", file=sys.stderr)
     return [name for name in CASES if not words or any(word in f"{name}$" for word in words)]
 
 

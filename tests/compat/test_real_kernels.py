@@ -1,4 +1,4 @@
-"""Liger's and fla's ops, unchanged, on the emulated device or a real one."""
+"""The ops of Liger, fla and FlagGems, unchanged, on the emulated device or a real one."""
 
 import importlib.util
 import subprocess
@@ -8,8 +8,12 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.skipif(not all(map(importlib.util.find_spec, ["liger_kernel", "fla"])), reason="needs Liger and fla")
-def test_forward_and_backward_match_pytorch():
-    command = [sys.executable, "-m", "tilekit", "run", "benchmarks/real_kernels"]
+@pytest.mark.parametrize(
+    ("library", "module", "count"), [("liger", "liger_kernel", 19), ("fla", "fla", 12), ("gems", "flag_gems", 162)]
+)
+def test_forward_and_backward_match_pytorch(library, module, count):
+    if not importlib.util.find_spec(module):
+        pytest.skip(f"needs {module}")
+    command = [sys.executable, "-m", "tilekit", "run", "benchmarks/real_kernels", f"{library}/"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=600)
-    assert done.stdout.endswith("31 of 31 cases match PyTorch\n"), done.stdout + done.stderr
+    assert done.stdout.endswith(f"{count} of {count} cases match PyTorch\n"), done.stdout + done.stderr
