@@ -221,3 +221,25 @@ def test_a_tiny_loop_is_unrolled_and_makes_the_same_turns(start, stop, backend):
     rows = reversed(range(start, stop, 3))
     np.testing.assert_array_equal(out, sum(x[row + 8] * 2**power for power, row in enumerate(rows)))
     assert "unrolled 4 times" in remarks_of(compiled(strided_sum, x, out, start, stop))
+
+
+@tilekit.jit
+def deep_matmul(a, b, c, K, BK: tl.constexpr):
+    lanes, depth, acc = tl.arange(0, 32), tl.arange(0, BK), tl.zeros((32, 32), tl.float32)
+    for start in range(0, K, BK):
+        at = start + depth
+        left = tl.load(a + lanes[:, None] * K + at[None, :], mask=(at < K)[None, :], other=0.0)
+        acc = tl.dot(left, tl.load(b + at[:, None] * 32 + lanes[None, :], mask=(at < K)[:, None], other=0.0), acc)
+    tl.store(c + lanes[:, None] * 32 + lanes[None, :], acc)
+
+
+@pytest.mark.parametrize(
+    ("depth", "warps", "stages", "buffers"),
+    [(128, 1, 2, 1), (256, 2, 2, 1), (64, 1, 2, 2), (256, 4, 2, 2), (128, 1, 3, 3)],
+)
+def test_a_small_program_with_large_tiles_keeps_one_buffer(depth, warps, stages, buffers, backend):
+    a, b, c = whole(32, 720), whole(720, 32), np.zeros((32, 32), np.float32)
+    arguments, options = (a, b, c, 720, depth), {"num_warps": warps, "num_stages": stages}
+    deep_matmul[(1,)](*arguments, **options)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    assert compiled(deep_matmul, *arguments, **options).plan.shared_bytes // (128 * depth) == buffers

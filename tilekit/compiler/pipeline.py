@@ -52,7 +52,7 @@ def _unavoidable_ring_bytes(kernel: Kernel) -> int:
             is_read_in_place = any(user.kind is ttg.ASYNC_DOT for user in users)
             loops = {holder for user in users for holder in user.ancestors() if holder.kind is scf.FOR}
             for loop in (each for each in loops if kernel.origins[each.origin].span.line == line):
-                by_loop[loop] += tile_bytes(op.result.type) * (op.result.type.slots - (not is_read_in_place))
+                by_loop[loop] += tile_bytes(op.result.type) * max(1, op.result.type.slots - (not is_read_in_place))
     return max(by_loop.values(), default=0)
 
 

@@ -16,14 +16,19 @@ becomes
 
 Copies for turns past the end are masked off. Whatever the addresses are computed from is cloned, and where that is
 carried round the loop, a second copy is carried that runs ahead.
+
+A program of one or two warps hides its waits mostly behind other programs. If two buffers would leave room for too few
+of those, the ring has one, which is filled again at the end of each turn, after a second barrier.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 from tilekit.compiler.analysis.accesses import describe_access
 from tilekit.compiler.analysis.alignment import Patterns, find_patterns
+from tilekit.compiler.analysis.buffers import tile_bytes
 from tilekit.compiler.analysis.slices import innermost_loops, loads_feeding_dots
 from tilekit.compiler.dialects import arith, tt, ttg
 from tilekit.compiler.ir import Kernel, Op, TileType, Value, scalar
@@ -35,6 +40,8 @@ from tilekit.language import dtypes
 
 _SMALLEST_COPY_BYTES = 4
 _POINTERS_AND_MASK = 2
+_FEW_WARPS, _ENOUGH_WARPS = 2, 8  # in a program, and on a multiprocessor
+_OTHER_BYTES = 2 << 10  # what a program keeps in shared memory besides its rings, at a guess
 
 
 def pipeline_loads(kernel: Kernel) -> None:
@@ -101,12 +108,19 @@ def _qualifies(kernel: Kernel, loop: Op, load: Op, patterns: Patterns) -> bool:
     return not obstacle
 
 
+def _crowds_out_programs(kernel: Kernel, loop: Op, loads: Iterable[Op]) -> bool:
+    warps, size = ttg.warps_running(loop, kernel), 2 * sum(tile_bytes(load.result.type) for load in loads)
+    programs = kernel.machine.shared_memory_bytes // (size + _OTHER_BYTES)
+    return warps <= _FEW_WARPS and programs * warps < _ENOUGH_WARPS
+
+
 class _Pipeline:
     def __init__(self, kernel: Kernel, loop: Op, axes: dict[Op, int]) -> None:
         self.loop, self.builder, self.stages = loop, ExpressionBuilder(kernel), stages_of(loop, kernel)
         self.lookahead = Lookahead(loop, axes, _POINTERS_AND_MASK)
+        self.slots = 1 if self.stages == 2 and _crowds_out_programs(kernel, loop, axes) else self.stages
         self.rings = {
-            load: ring_for(self.builder.before(loop, source=load), load.result, axis, self.stages)
+            load: ring_for(self.builder.before(loop, source=load), load.result, axis, self.slots)
             for load, axis in axes.items()
         }
 
@@ -116,16 +130,18 @@ class _Pipeline:
         for slot in range(self.stages - 1):
             state = self._fetch(state, builder.constant(slot, index))
         reading, _ = carry(loop, builder.constant(0, index), "slot")
-        writing, _ = carry(loop, builder.constant(self.stages - 1, index), "free_slot")
+        writing, _ = carry(loop, builder.constant(self.slots - 1, index), "free_slot")
         ahead = [carry(loop, value, "ahead")[0] for value in state]
 
         builder.after_definition(reading)
         builder.create(ttg.ASYNC_WAIT, pending=self.stages - 2)
         builder.create(tt.BARRIER, implied=True)
+        if self.slots == 1:
+            builder.before(loop.blocks[0].terminator, source=loop).create(tt.BARRIER, implied=True)
         for argument, value in zip(ahead, self._fetch(ahead, writing), strict=True):
             set_next(argument, value)
         following = builder.before(loop.blocks[0].terminator, source=loop).apply(arith.ADD, reading, 1)
-        set_next(reading, builder.select(builder.compare("lt", following, self.stages), following, 0))
+        set_next(reading, builder.select(builder.compare("lt", following, self.slots), following, 0))
         set_next(writing, reading)
         builder.after(loop).create(ttg.ASYNC_WAIT, pending=0)
         for load, ring in self.rings.items():
@@ -146,5 +162,6 @@ class _Pipeline:
         loaded = self.builder.value(ttg.LOCAL_LOAD, [buffer], load.result.type)
         if not pads_with_zeros(load):
             loaded = self.builder.select(load.operands[1], loaded, load.operands[2])
-        self.builder.kernel.remark(load, f"pipelined in {self.stages} stages, by asynchronous copies")
+        economy = " into one buffer, so that more programs fit" if self.slots == 1 else ""
+        self.builder.kernel.remark(load, f"pipelined in {self.stages} stages, by asynchronous copies{economy}")
         load.replace_with([loaded])
