@@ -113,3 +113,20 @@ def test_a_stride_in_bytes_is_not_taken_for_one_in_elements(how, backend):
     a, b, out = whole(128, 128), whole(128, 64), np.zeros((64, 64), np.float32)
     rows_by_address[(1,)](a, b, out, 128, 256, how)
     np.testing.assert_array_equal(out, a[:64] @ b)
+
+
+@tilekit.jit
+def powers(previous, out, factor, steps, HAS_DOT: tl.constexpr):
+    tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    for step in tl.range(steps, num_stages=3):
+        last = tl.full((16, 16), 1, tl.float16)
+        if step > 0:
+            last = tl.load(previous + (step - 1) * 256 + tile)
+        tl.store(out + step * 256 + tile, tl.dot(last, tl.load(factor + tile)) if HAS_DOT else last * 2)
+
+
+@pytest.mark.parametrize("has_dot", [False, True])
+def test_a_load_under_a_branch_sees_the_last_turns_store_through_another_argument(has_dot, backend):
+    out = np.zeros((6, 256), np.float16)
+    powers[(1,)](out, out, 2 * np.eye(16, dtype=np.float16), 6, has_dot, num_warps=2)
+    np.testing.assert_array_equal(out, np.repeat(2.0 ** np.arange(1, 7)[:, None], 256, 1))

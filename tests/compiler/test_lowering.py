@@ -99,3 +99,18 @@ def test_a_remainder_comes_from_its_quotient(dtype, divisor, backend):
     divide[(1,)](x, out, divisor)
     np.testing.assert_array_equal(out, [(x - np.fmod(x, by)) // by, np.fmod(x, by)])
     assert "rem." not in compiled(divide, x, out, divisor).text("ptx")
+
+
+@tilekit.jit
+def sample(x, out, factor, limit, IS_ADDRESS: tl.constexpr):
+    lanes = tl.arange(0, 512)
+    hashes = (lanes * factor).to(tl.int64)
+    tl.store(out + lanes, tl.load(x + (hashes if IS_ADDRESS else lanes), (hashes >= 0) & (hashes < limit), -1))
+
+
+@pytest.mark.parametrize(("is_address", "factor", "limit"), [(False, 1_103_515_245, 2**30), (True, 2**25 + 1, 512)])
+def test_a_hash_wraps_before_it_is_compared(is_address, factor, limit, backend):
+    x, out = np.arange(512, dtype=np.int32), np.zeros(512, np.int32)
+    sample[(1,)](x, out, factor, limit, is_address)
+    hashes = x * np.int32(factor)
+    np.testing.assert_array_equal(out, np.where((hashes >= 0) & (hashes < limit), hashes if is_address else x, -1))

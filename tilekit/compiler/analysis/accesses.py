@@ -13,7 +13,7 @@ from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Effect, Op, Value
 
 THROUGH_POINTERS = (tt.LOAD, tt.STORE, tt.ATOMIC, tt.ATOMIC_CAS, ttg.ASYNC_COPY)
-_LINEAR = (arith.ADD, arith.SUB, arith.MUL, arith.CMP, tt.ADDPTR, tt.BROADCAST, tt.RESHAPE, tt.PERMUTE, tt.HINT)
+_LINEAR = (arith.ADD, arith.SUB, arith.MUL, tt.ADDPTR, tt.BROADCAST, tt.RESHAPE, tt.PERMUTE, tt.HINT)
 _GLOBAL = Effect.READS_GLOBAL | Effect.WRITES_GLOBAL
 
 
@@ -36,10 +36,15 @@ def is_only_a_mask(condition: Value) -> bool:
 
 
 def is_only_an_offset(number: Value) -> bool:
-    """Whether `number` goes, by sums and products alone, into nothing but addresses and the bounds of masks."""
+    """Whether `number` goes, by sums and products alone, into nothing but addresses."""
+    return _only_steers_accesses(number, lambda op: op.kind in _LINEAR)
+
+
+def is_only_an_offset_or_bounded(number: Value) -> bool:
+    """The same, but it may also be compared for a mask."""
 
     def is_linear(op: Op) -> bool:
-        return op.kind in _LINEAR or (op.kind is arith.AND and op.result.type.dtype.is_bool())
+        return op.kind in (*_LINEAR, arith.CMP) or (op.kind is arith.AND and op.result.type.dtype.is_bool())
 
     return _only_steers_accesses(number, is_linear)
 
@@ -119,4 +124,6 @@ def obstacle_to_prefetching(load: Op, others: list[Op]) -> str | None:
             return "it may depend on what other threads or programs write"
         if op.kind.effect & Effect.WRITES_GLOBAL and op.operands and bases & bases_of(op.operands[0]):
             return "the same tensor is also written"
+        if op.kind.effect & Effect.WRITES_GLOBAL and load.attrs.get("was_in_branch"):
+            return "it is under a branch, where it may read what an earlier turn stored through another argument"
     return None

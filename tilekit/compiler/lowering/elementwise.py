@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tilekit.compiler.analysis.accesses import is_only_a_mask, is_only_an_offset
+from tilekit.compiler.analysis.accesses import is_only_a_mask, is_only_an_offset, is_only_an_offset_or_bounded
 from tilekit.compiler.dialects import arith, math, tt
 from tilekit.compiler.dialects.numbers import float8_bits
 from tilekit.compiler.ir import Op, OpDef
@@ -213,8 +213,11 @@ def _bitcast(lowering: Lowering, op: Op, operand: Tile) -> list[Tile]:
 @lowers(arith.CAST)
 def cast(lowering: Lowering, op: Op, operand: Tile) -> list[Tile]:
     source, target = op.operands[0].type.dtype, op.result.type.dtype
-    if (source, target) == (dtypes.int32, dtypes.int64) and len(operand) > 1 and is_only_an_offset(op.result):
-        return each(partial(_widened_offset, lowering.code), operand)
+    if (source, target) == (dtypes.int32, dtypes.int64) and len(operand) > 1:
+        if is_only_an_offset(op.result):
+            return each(partial(_widened_offset, lowering.code), operand)
+        if is_only_an_offset_or_bounded(op.result):  # a product that is compared may be a hash, which is meant to wrap
+            return each(partial(_widened_sum, lowering.code), operand)
     return [convert(lowering, operand, source, target)]
 
 
@@ -269,6 +272,10 @@ def _widened_offset(code: Code, offset: Ref) -> Ref:
     start, count, stride = code.steps(offset)
     if 0 < count < _MOST_STRIDES:
         return code.stepped(_widened_offset(code, start), count, code.resize(stride, "i32", "i64", True), "i64")
+    return _widened_sum(code, offset)
+
+
+def _widened_sum(code: Code, offset: Ref) -> Ref:
     base, constant = code.parts(offset)
     if 0 < constant < _LARGEST_DISPLACEMENT:
         return code.add(code.resize(base, "i32", "i64", True), constant, "i64")
