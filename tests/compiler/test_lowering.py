@@ -114,3 +114,20 @@ def test_a_hash_wraps_before_it_is_compared(is_address, factor, limit, backend):
     sample[(1,)](x, out, factor, limit, is_address)
     hashes = x * np.int32(factor)
     np.testing.assert_array_equal(out, np.where((hashes >= 0) & (hashes < limit), hashes if is_address else x, -1))
+
+
+@tilekit.jit
+def doubled_products(out, factor, TIMES: tl.constexpr):
+    products = (tl.arange(0, 4096) + 5) * factor
+    tl.store(out, tl.sum(products))
+    for _ in tl.static_range(TIMES):
+        products += products
+    tl.store(out + 1, tl.max(products))
+
+
+def test_sums_of_strided_numbers_grow_the_code_in_proportion(backend):
+    out, products = np.zeros(2, np.int32), (np.arange(4096) + 5) * 3
+    few, many = (compiled(doubled_products, out, 3, times).text("llir").count(" add ") for times in (4, 8))
+    assert many < 2 * few
+    doubled_products[(1,)](out, 3, 16)
+    np.testing.assert_array_equal(out, [products.sum(), products.max() << 16])

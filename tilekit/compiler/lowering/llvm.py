@@ -21,6 +21,7 @@ _NAME = re.compile(r"%v\d+")
 _FLOAT_TYPES = {dtypes.float16: "half", dtypes.bfloat16: "bfloat", dtypes.float32: "float", dtypes.float64: "double"}
 _FLOAT_WIDTHS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
 WORD_BITS = 32
+_MOST_STRIDES = 6  # an address has one for each axis; in a reduction their number would double at every level
 
 
 def type_of(dtype: dtypes.dtype) -> str:
@@ -169,7 +170,15 @@ class Code:
         self._stepped.setdefault(total, (start, count, stride))
         return total
 
+    def _strides_in(self, value: Ref) -> int:
+        count = 0
+        while value in self._stepped:
+            value, count = self._stepped[value][0], count + 1
+        return count
+
     def add(self, left: Ref, right: Ref, type: str = "i32") -> Ref:
+        if self._strides_in(left) + self._strides_in(right) > _MOST_STRIDES:
+            return self._add(left, right, type)
         for one, other in ((left, right), (right, left)):
             start, count, stride = self.steps(one)
             if count:
