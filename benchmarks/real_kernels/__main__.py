@@ -120,7 +120,7 @@ def main():
             options.time.write_text(json.dumps(report))
         return not any("error" in result for result in report["cases"].values())
     if options.jobs > 1:
-        return in_processes(names, options)
+        return in_processes(names, options, *(["--compile-only"] if options.compile_only else []))
     failed = [name for name in names if attempt(compile_only if options.compile_only else check, name)]
     if not options.compile_only:
         print(f"{len(names) - len(failed)} of {len(names)} cases match PyTorch")
