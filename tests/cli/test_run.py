@@ -143,6 +143,20 @@ def test_launches_of_real_triton_are_recorded(run, tmp_path):
     assert [path.name for path in (tmp_path / "saved").iterdir()] == ["fill-1.tkrec"]
 
 
+@pytest.mark.parametrize(
+    "main",
+    [
+        "launch(3)",
+        "triton.autotune([triton.Config({'BLOCK': size}) for size in (8, 16)], [])(fill)[(1,)](np.zeros(16), 3)",
+    ],
+)
+def test_real_triton_with_no_gpu_is_explained(run, main):
+    pytest.importorskip("triton")
+    done = run("--record", "saved", "--triton", "main.py", main=main, CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith("help: Triton found no GPU. Leave out --triton")
+
+
 def test_cuda_is_emulated_once_torch_is_imported(run):
     main = (
         "import torch; out = torch.zeros(8, device='cuda'); fill[(1,)](out, 3, 8); print(out.device, out.sum().item())"

@@ -23,13 +23,29 @@ from tilekit.runtime.wrappers import TensorDescriptor, TensorWrapper
 @contextmanager
 def intercepting_triton(triton: Any, interceptor: Interceptor) -> Iterator[None]:
     kinds = [triton.JITFunction, importlib.import_module("triton.runtime.interpreter").InterpretedFunction]
-    tuner = triton.runtime.Autotuner
+    tuner, drivers = triton.runtime.Autotuner, importlib.import_module("triton.runtime.driver")
     with ExitStack() as undo:
         undo.enter_context(launches.intercept(interceptor))
         undo.enter_context(patched(tuner, _bench=launches.unobserved()(tuner._bench)))
+        if hasattr(drivers, "_create_driver"):
+            undo.enter_context(patched(drivers, _create_driver=_with_advice(drivers._create_driver)))
         for kind in kinds:
             undo.enter_context(patched(kind, run=_observed(kind.run)))
         yield
+
+
+def _with_advice(create_driver: Callable[[], Any]) -> Callable[[], Any]:
+    """With no GPU, Triton says only that it has "0 active drivers"."""
+
+    def create() -> Any:
+        try:
+            return create_driver()
+        except RuntimeError as error:
+            if str(error).startswith("0 active drivers"):
+                error.add_note("help: Triton found no GPU. Leave out --triton, and tilekit runs the kernels with none")
+            raise
+
+    return create
 
 
 def _observed(run: Callable[..., Any]) -> Callable[..., Any]:
