@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TextIO
 
 from tilekit.compiler.ir import Kernel
+from tilekit.compiler.ir.thread_blocks import thread_blocks_of
 from tilekit.interpreter.dispatch import plan_for
 from tilekit.interpreter.engine.access import Access
 from tilekit.interpreter.engine.batch import Fault, Run
@@ -30,6 +32,9 @@ def interpret(
 ) -> None:
     """Run the programs of a grid. `kernel` is TTIR or TTGIR, and must not be changed afterwards."""
     run = Run(kernel, launch, plan_for(kernel, sanitizes=sanitizer is not None), on_write=on_write, output=output)
+    if blocks := thread_blocks_of(kernel):
+        grid, only = blocks.emulated(launch.grid, None if only is None else list(only))
+        run.programs, run.launch = launch.grid, replace(launch, grid=grid)
     checker = run.checker = Checker(run, sanitizer.reporter(kernel.name), surroundings) if sanitizer else None
     scheduler = Scheduler(run, only, skip)
     try:

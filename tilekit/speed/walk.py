@@ -210,6 +210,10 @@ class Walk:
         kind, grid = op.kind, self._workload.grid
         if kind is tt.PROGRAM_ID:
             return [(self._programs // math.prod(grid[: op.attrs["axis"]]) % grid[op.attrs["axis"]]).astype(np.int32)]
+        if kind is ttg.BLOCK_ID:  # each block is taken to have one turn
+            return [self._programs.astype(np.int32)]
+        if kind is ttg.NUM_BLOCKS:
+            return [np.array([math.prod(grid)], np.int32)]
         if kind is tt.NUM_PROGRAMS:
             return [np.array([grid[op.attrs["axis"]]], np.int32)]
         if kind is tt.RANGE:

@@ -238,6 +238,10 @@ class FakeDriver:
     def cuFuncGetAttribute(self, result, attribute, function):
         put(result, c_int, {0: 1024, 1: 0, 3: 8, 4: 40}[attribute])
 
+    @takes(c_void_p, c_void_p, c_int, c_size_t)
+    def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, result, function, threads, shared):
+        put(result, c_int, min(2048 // threads, (ATTRIBUTES[97] + 1024) // (shared + 1024)))
+
     @takes(c_void_p, c_int, c_int)
     def cuFuncSetAttribute(self, function, attribute, value):
         if attribute != 8 or value > ATTRIBUTES[97]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilekit.compiler.dialects import arith, math, scf, tt
+from tilekit.compiler.dialects import arith, math, scf, tt, ttg
 from tilekit.compiler.ir import Op, Value
 from tilekit.compiler.ir.premises import UNBOUNDED, Interval, Step, interval_of
 from tilekit.language import dtypes
@@ -92,6 +92,8 @@ class Bounds:
         if op.kind in (tt.PROGRAM_ID, tt.NUM_PROGRAMS):
             kind, least = ("program_id", 0) if op.kind is tt.PROGRAM_ID else ("num_programs", 1)
             return self.add(kind, op.attrs["axis"], within=(least, _MOST_PROGRAMS))
+        if op.kind in (ttg.BLOCK_ID, ttg.NUM_BLOCKS):
+            return self.add("between", int(op.kind is ttg.NUM_BLOCKS), _MOST_PROGRAMS)
         if op.kind.rearranges and len(op.operands) == 1:
             return self.of(op.operands[0], depth)
         if op.kind in (arith.SELECT, tt.JOIN):

@@ -87,6 +87,9 @@ def _tasks_rule(op: Op) -> str | None:
     )
 
 
+BLOCK_ID = define("ttg.block_id", "this thread block's index, where blocks are not programs", gives(1))
+NUM_BLOCKS = define("ttg.num_blocks", "how many thread blocks the launch starts", gives(1))
+
 CONVERT = define(
     "ttg.convert", "the same tile in another layout", _convert_rule, operands="source", rearranges=True, scratch=True
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilekit.compiler.dialects import arith, scf, tt
+from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Op
 from tilekit.compiler.lowering.llvm import Code, Ref, type_of, width_of, word_for
 from tilekit.compiler.lowering.state import Lowering, Refs, lowers
@@ -85,7 +85,7 @@ def _may_wrap(loop: Op) -> bool:
 
 def _starts_at_zero_or_more(loop: Op) -> bool:
     start = arith.constant_of(loop.operand("start"))
-    return start >= 0 if start is not None else loop.operand("start").made_by(tt.PROGRAM_ID) is not None
+    return start >= 0 if start is not None else loop.operand("start").made_by(tt.PROGRAM_ID, ttg.BLOCK_ID) is not None
 
 
 def _last_to_go_on(code: Code, dtype: dtypes.dtype, stop: Ref, step: Ref) -> Ref:

@@ -8,6 +8,7 @@ from itertools import starmap
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from tilekit.compiler.ir.premises import Apart, NotNegative, Premises, Step
+from tilekit.compiler.ir.thread_blocks import ThreadBlocks
 
 if TYPE_CHECKING:
     from tilekit.compiler.ir import CompileOptions, Kernel, TargetInfo
@@ -99,6 +100,7 @@ class LaunchPlan:
     threads: int
     shared_bytes: int
     premises: Premises = field(default_factory=Premises)
+    blocks: ThreadBlocks | None = field(default=None, kw_only=True)  # if set, the grid follows the parameters
 
     @property
     def facts(self) -> tuple[tuple[str, str], ...]:
@@ -113,7 +115,8 @@ class LaunchPlan:
         fields = _frozen(stored)
         apart, not_negative, steps = fields["premises"]
         parts = starmap(Apart, apart), starmap(NotNegative, not_negative), starmap(Step, steps)
-        return cls(**fields | {"premises": Premises._make(map(tuple, parts))})
+        blocks = ThreadBlocks(*fields["blocks"]) if fields["blocks"] else None
+        return cls(**fields | {"premises": Premises._make(map(tuple, parts)), "blocks": blocks})
 
 
 def _frozen(value: Any) -> Any:

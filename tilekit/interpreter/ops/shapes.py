@@ -15,16 +15,21 @@ from tilekit.interpreter.ops.sums import keeps_axes
 from tilekit.memory import Array
 
 
-@interprets(tt.PROGRAM_ID)
+@interprets(tt.PROGRAM_ID, ttg.BLOCK_ID)
 def _program_id(batch: Batch, op: Op) -> Any:
-    axis, grid = op.attrs["axis"], batch.launch.grid
+    axis, grid = op.attrs.get("axis", 0), batch.launch.grid
     indices = (batch.programs // math.prod(grid[:axis]) % grid[axis]).astype(np.int32)
     return indices if len(indices) == 1 or np.count_nonzero(indices != indices[0]) else indices[:1]
 
 
 @interprets(tt.NUM_PROGRAMS)
 def _num_programs(batch: Batch, op: Op) -> Array:
-    return np.array([batch.launch.grid[op.attrs["axis"]]], np.int32)
+    return np.array([(batch.run.programs or batch.launch.grid)[op.attrs["axis"]]], np.int32)
+
+
+@interprets(ttg.NUM_BLOCKS)
+def _num_blocks(batch: Batch, op: Op) -> Array:
+    return np.array([batch.launch.grid[0]], np.int32)
 
 
 @interprets(tt.RANGE)

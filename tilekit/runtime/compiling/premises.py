@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tilekit.compiler.ir import Kernel
 from tilekit.compiler.ir.premises import NEGATIVE_DIVIDENDS, OVERLAPPING, UNBOUNDED
+from tilekit.compiler.ir.thread_blocks import UNSUITED_GRID
 from tilekit.compiler.pipeline import Compilation
 from tilekit.compiler.targets.cuda_plan import TENSOR_MAPS, tensor_maps_of
 from tilekit.compiler.targets.interface import LaunchPlan
@@ -35,6 +36,8 @@ def contradicting(
         return {OVERLAPPING: tuple(pairs)}
     if dividends := plan.premises.negative_dividends(numbers, grid):
         return {NEGATIVE_DIVIDENDS: tuple(dividends)}
+    if plan.blocks and not plan.blocks.suits(grid):
+        return {UNSUITED_GRID: (True,)}
     return WITHOUT_MAPS if evaluate_maps(tensor_maps_of(plan), numbers) is None else {}
 
 

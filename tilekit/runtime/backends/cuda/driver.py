@@ -185,6 +185,18 @@ def allow_shared_memory(function: int, size: int) -> None:
     _checked(cuda.cuFuncSetAttribute(cuda.CUfunction(function), attribute, size), "cannot reserve shared memory")
 
 
+def resident_blocks(function: int, device: Device, threads: int, shared_bytes: int, cluster: int) -> int:
+    """How many the GPU holds at once. A cluster must fit in one group of multiprocessors, which may leave some idle."""
+    handle, what = cuda.CUfunction(function), "cannot query a kernel's occupancy"
+    if cluster == 1:
+        each = _checked(cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(handle, threads, shared_bytes), what)
+        return int(each) * device.multiprocessors
+    config = cuda.CUlaunchConfig()  # the size of a cluster is in the kernel's code
+    config.gridDimX, config.gridDimY, config.gridDimZ = cluster * device.multiprocessors, 1, 1
+    config.blockDimX, config.blockDimY, config.blockDimZ, config.sharedMemBytes = threads, 1, 1, shared_bytes
+    return int(_checked(cuda.cuOccupancyMaxActiveClusters(handle, config), what)) * cluster
+
+
 def wait_for(stream: int, what: str) -> None:
     _checked(cuda.cuStreamSynchronize(cuda.CUstream(stream)), what)
 

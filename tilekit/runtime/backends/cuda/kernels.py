@@ -69,6 +69,11 @@ class CudaKernel(LoadedKernel):
         wanted = [_COOPERATIVE] * flags.cooperative + [_DEPENDENT_LAUNCH] * _is_dependent_launch(artifact, flags)
         self._attribute_list = ctypes.create_string_buffer(b"".join(_ATTRIBUTE.pack(each, 1) for each in wanted))
         self.attributes = struct.pack("<QI4x", ctypes.addressof(self._attribute_list) if wanted else 0, len(wanted))
+        if plan.blocks and plan.blocks.loops:
+            self.resident = driver.resident_blocks(
+                self._function, device, plan.threads, plan.shared_bytes, plan.blocks.cluster
+            )
+        self._write_blocks = self.block_writer(len(plan.parameters))
         self._frames: list[LaunchFrame] = []
         self._pack = frame_struct("q" if name.startswith("int") else "Q" for name in plan.parameters).pack_into
 
@@ -95,9 +100,13 @@ class CudaKernel(LoadedKernel):
         try:
             frame = self._frames.pop()
         except IndexError:
-            frame = new_frame(len(numbers), range(len(numbers)), self.attributes, len(tensor_maps_of(self.plan)))
+            map_count, passes_grid = len(tensor_maps_of(self.plan)), self.plan.blocks is not None
+            frame = new_frame(len(numbers), range(len(numbers)), self.attributes, map_count, passes_grid)
         memory, map_memory, config, parameters = frame
         self._pack(memory, 0, *numbers, *grid, self.shape, stream)
+        if self._write_blocks and not self._write_blocks(memory, grid):
+            self._frames.append(frame)
+            return False
         map_memory[:] = maps
         if status := driver.entry_point("cuLaunchKernelEx")(config, self.handle, parameters, None):
             self.recover(frame, status)

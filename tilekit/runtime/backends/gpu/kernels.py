@@ -12,7 +12,7 @@ from tilekit.compiler.targets import target_named
 from tilekit.compiler.targets.interface import LaunchPlan
 from tilekit.runtime.arguments.binding import Grid, LaunchFlags
 from tilekit.runtime.backends.gpu.driver import Driver
-from tilekit.runtime.backends.gpu.frames import NO_ATTRIBUTES, LaunchFrame
+from tilekit.runtime.backends.gpu.frames import NO_ATTRIBUTES, BlockWriter, LaunchFrame, block_writer
 from tilekit.runtime.backends.interface import BoundLaunch, Usage
 from tilekit.runtime.compiling import artifacts, cache, parallel
 from tilekit.runtime.compiling.specialization import Specialization
@@ -32,6 +32,7 @@ class LoadedKernel(abc.ABC):
     tests_numbers = True
     handle: Any = None
     shape, attributes = b"", NO_ATTRIBUTES
+    resident = 0  # blocks that the GPU holds at once, if the plan has blocks that loop
 
     def __init__(self, compiled: Specialization, device: Device, flags: LaunchFlags) -> None:
         self.compiled, self.device, self.flags = compiled, device, flags
@@ -43,6 +44,10 @@ class LoadedKernel(abc.ABC):
     @abc.abstractmethod
     def launch_if_suited(self, grid: Grid, stream: int, numbers: Sequence[int]) -> bool:
         """`numbers` has the bits of each run-time parameter. The caller has tested the arrays for overlap."""
+
+    def block_writer(self, slot_count: int) -> BlockWriter | None:
+        """For frames of so many numbers. None if the kernel's blocks are its programs."""
+        return block_writer(slot_count, self.plan.blocks, self.resident) if self.plan.blocks else None
 
     def _examine(self, grid: Grid, numbers: Sequence[int]) -> bytes | None:
         """None if the code does not suit these numbers. Otherwise whatever more its launch needs of them."""

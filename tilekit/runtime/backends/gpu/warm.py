@@ -32,7 +32,7 @@ _LAUNCHING = f"""\
     except _kunforeseen:
         _kframes.append(_kframe)
     else:
-        if _ktests_numbers:
+        if _ktests_numbers or (_kblocks and not _kblocks(_kmemory, (_kx, _ky, _kz))):
             if not _kroute.launch_if_suited(_kmemory):
                 _kframes.append(_kframe)
                 return _kolder(_kgrid, {{names}}**_koptions)
@@ -43,7 +43,7 @@ _LAUNCHING = f"""\
 
 
 class _Writer(ShortcutWriter):
-    entry, launching = "_kframes, _kshape, _khandle, _ktests_numbers, _kroute", _LAUNCHING
+    entry, launching = "_kframes, _kshape, _khandle, _ktests_numbers, _kblocks, _kroute", _LAUNCHING
 
     def __init__(self, kernels: type[LoadedKernel], library: ArrayLibrary) -> None:
         super().__init__((library.array_type,))
@@ -92,7 +92,8 @@ class _Route:
         self._unpack = frame_struct(formats).unpack_from
 
     def new_frame(self) -> LaunchFrame:
-        return new_frame(self._slot_count, self._used, self.kernels[0].attributes)
+        first = self.kernels[0]
+        return new_frame(self._slot_count, self._used, first.attributes, passes_grid=first.plan.blocks is not None)
 
     def launch_if_suited(self, memory: memoryview) -> bool:
         *numbers, width, height, depth, _, stream = self._unpack(memory)
@@ -135,7 +136,8 @@ class WarmPath(WrittenPath):
         suited = [each for each in kernels if all(verdicts[pair] for pair in _pairs_of(each, launch))]
         known = table[key][-1].kernels if key in table else []
         route, first = _Route(list(dict.fromkeys(suited + known)), writer.slots, launch), suited[0]
-        table[key] = launch.compiled, [], first.shape, first.handle, first.tests_numbers, route
+        blocks = first.block_writer(len(writer.slots))
+        table[key] = launch.compiled, [], first.shape, first.handle, first.tests_numbers, blocks, route
 
     def _note_pairs(self, launch: BoundLaunch, kernels: list[LoadedKernel]) -> None:
         """All shortcuts test the same pairs, or the configs of an autotuned kernel would each have their own."""

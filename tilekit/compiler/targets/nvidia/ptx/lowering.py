@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tilekit.compiler.dialects import arith, tt, ttg
 from tilekit.compiler.ir import Kernel, Op
+from tilekit.compiler.ir.thread_blocks import thread_blocks_of
 from tilekit.compiler.lowering import Lowering
 from tilekit.compiler.lowering.llvm import Ref
 from tilekit.compiler.lowering.state import Refs
@@ -12,6 +13,7 @@ from tilekit.compiler.targets.nvidia.gpus import WARP_SIZE
 from tilekit.compiler.targets.nvidia.ptx.assembly import Assembly, braced, vector_of
 
 SHARED_MEMORY = "tilekit_shared"
+GRID_PARAMETERS = "%programs.x", "%programs.y", "%programs.z"
 _BARRIERS = 16
 _ALL_LANES: tuple[str, Ref] = ("i32", -1)
 
@@ -95,4 +97,12 @@ lowers = NvidiaLowering.lowers
 
 @lowers(tt.PROGRAM_ID, tt.NUM_PROGRAMS)
 def _grid(lowering: NvidiaLowering, op: Op) -> list[Refs]:
+    if thread_blocks_of(lowering.kernel):
+        assert op.kind is tt.NUM_PROGRAMS, "the pass that parts blocks from programs computes each program's id"
+        return [[GRID_PARAMETERS[op.attrs["axis"]]]]
     return [[lowering.special(f"{'ctaid' if op.kind is tt.PROGRAM_ID else 'nctaid'}.{'xyz'[op.attrs['axis']]}")]]
+
+
+@lowers(ttg.BLOCK_ID, ttg.NUM_BLOCKS)
+def _blocks(lowering: NvidiaLowering, op: Op) -> list[Refs]:
+    return [[lowering.special("ctaid.x" if op.kind is ttg.BLOCK_ID else "nctaid.x")]]

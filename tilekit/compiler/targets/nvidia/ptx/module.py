@@ -7,12 +7,13 @@ import re
 from tilekit.compiler.analysis.pressure import peak_registers
 from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Kernel, Op
+from tilekit.compiler.ir.thread_blocks import thread_blocks_of
 from tilekit.compiler.lowering.module import declare_parameters, lower_body, module_text, symbol
 from tilekit.compiler.targets.cuda_plan import CudaPlan
 from tilekit.compiler.targets.nvidia.gpus import GPUS, WARP_SIZE, Feature, gpu_of
 from tilekit.compiler.targets.nvidia.occupancy import most_registers
 from tilekit.compiler.targets.nvidia.ptx import NvidiaLowering
-from tilekit.compiler.targets.nvidia.ptx.lowering import SHARED_MEMORY
+from tilekit.compiler.targets.nvidia.ptx.lowering import GRID_PARAMETERS, SHARED_MEMORY
 from tilekit.compiler.targets.nvidia.ptx.tasks import branch_off, roles_of
 from tilekit.errors import TilekitError
 
@@ -104,9 +105,11 @@ def lower_kernel(kernel: Kernel) -> tuple[str, CudaPlan]:
     attributes = f'"nvvm.{bound}"="{threads}"' + (f' "nvvm.maxnreg"="{registers}"' if registers else "")
     if not registers and threads <= 8 * WARP_SIZE and _has_many_narrow_loads(kernel):
         attributes += ' "nvvm.minctasm"="1"'
+    if blocks := thread_blocks_of(kernel):
+        parameters += [f"i32 {name}" for name in GRID_PARAMETERS]
     parameters += [f"{_TENSOR_MAP} %map{index}" for index in range(len(lowering.tensor_maps))]
     signature = f"ptx_kernel void @{entry}({', '.join(parameters)}) {attributes}"
     dtypes = tuple(parameter.type.dtype.spelling for parameter in kernel.body.arguments)
     maps = tuple(lowering.tensor_maps)
-    plan = CudaPlan(entry, dtypes, threads, kernel.shared_bytes, kernel.premises, maps, waits_first)
+    plan = CudaPlan(entry, dtypes, threads, kernel.shared_bytes, kernel.premises, maps, waits_first, blocks=blocks)
     return module_text(lowering, _PREAMBLE, entry, signature, [_FLUSH_IN_LIBDEVICE]), plan

@@ -1,0 +1,64 @@
+"""How a launch's programs map to the GPU's thread blocks, where a pass has made them differ.
+
+Programs are numbered along axis 0 first. The launch starts a row of blocks, which `ttg.block_id` and `ttg.num_blocks`
+describe, and the kernel works out which programs are whose. `tt.num_programs` is still the grid that the user gave,
+which arrives as three hidden arguments. For a grid of 1,000 programs:
+
+    ThreadBlocks(programs=8)     125 blocks; block 3 runs programs 24 to 31
+    ThreadBlocks(cluster=16)     1,008 blocks; the last 8 have no program
+    ThreadBlocks(loops=True)     132 blocks, if so many are resident; block 3 runs programs 3, 135, 267, ...
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from tilekit.compiler.ir.kernel import Kernel
+
+THREAD_BLOCKS = "thread_blocks"  # the kernel's attribute
+UNSUITED_GRID = "unsuited_grid"  # the fact that a launch broke this premise, so that each program is a block
+MOST_PROGRAMS = 1 << 30  # which leaves room in an int32 to count past the last
+
+
+class ThreadBlocks(NamedTuple):
+    """`axes` and `fewest` are premises: a launch with another grid gets code whose blocks are its programs."""
+
+    programs: int = 1  # consecutive ones, that a block runs at once
+    cluster: int = 1  # the number of blocks is a multiple of this
+    loops: bool = False  # a block goes on to further programs, so the code is right for any number of blocks
+    axes: int = 3  # the grid has size 1 on all further axes
+    fewest: int = 0  # programs
+
+    def suits(self, grid: Sequence[int]) -> bool:
+        total = math.prod(grid)
+        return not total or (self.fewest <= total <= MOST_PROGRAMS and math.prod(grid[self.axes :]) == 1)
+
+    def count(self, grid: Sequence[int], resident: int | None = None) -> int:
+        """The blocks to start on a GPU that holds `resident` at once. None gives each block one turn."""
+        clusters = -(-math.prod(grid) // (self.programs * self.cluster))
+        if self.loops and resident is not None:
+            clusters = min(clusters, max(1, resident // self.cluster))
+        return clusters * self.cluster
+
+    def emulated(
+        self, grid: Sequence[int], only: Sequence[Sequence[int]] | None = None
+    ) -> tuple[tuple[int, int, int], list[tuple[int, int, int]] | None]:
+        """The grid of blocks for a run with no GPU, and the blocks that run `only` these programs, with their clusters.
+
+        A block that loops gets two turns, so that a small grid tests the loop too.
+        """
+        count = self.count(grid)
+        if only is None:
+            return (self.count(grid, -(-count // 2)), 1, 1), None
+        numbers = (x + grid[0] * (y + grid[1] * z) for x, y, z in only)
+        clusters = sorted({number // (self.programs * self.cluster) for number in numbers})
+        return (count, 1, 1), [(each * self.cluster + rank, 0, 0) for each in clusters for rank in range(self.cluster)]
+
+
+def thread_blocks_of(kernel: Kernel) -> ThreadBlocks | None:
+    """None if each program is a block, on the user's grid."""
+    stored = kernel.attrs.get(THREAD_BLOCKS)
+    return ThreadBlocks(*stored) if stored else None

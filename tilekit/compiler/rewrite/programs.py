@@ -1,0 +1,67 @@
+"""The edits of a pass that parts a kernel's thread blocks from its programs: see `ir.thread_blocks`."""
+
+from __future__ import annotations
+
+import re
+
+from tilekit.compiler.dialects import arith, tt, ttg
+from tilekit.compiler.ir import Kernel, Op, Value, scalar
+from tilekit.compiler.ir.thread_blocks import THREAD_BLOCKS, UNSUITED_GRID, ThreadBlocks
+from tilekit.compiler.rewrite.expressions import ExpressionBuilder
+from tilekit.language import dtypes
+
+_INDEX = scalar(dtypes.int32)
+_KNOWS_ITS_BLOCK = re.compile(r"%n?(ctaid|cluster)|\b(exit|ret|griddepcontrol)\b")
+
+
+def obstacle_to_remapping(kernel: Kernel) -> str | None:
+    """Why each program must stay a block of its own, whatever the pass would do with them."""
+    if UNSUITED_GRID in kernel.attrs:
+        return "this launch's grid does not suit it"
+    if THREAD_BLOCKS in kernel.attrs or kernel.options.num_ctas > 1:
+        return "its programs are already laid out over blocks in another way"
+    for op in kernel.walk():
+        if op.kind in (tt.PRINT, tt.ASSERT):
+            return "a print or an assertion would name the block, and not the program"
+        if _KNOWS_ITS_BLOCK.search(op.attrs.get("asm", "")):
+            return "inline PTX takes the program for a block"
+    return None
+
+
+def program_ids(kernel: Kernel) -> list[Op]:
+    return [op for op in kernel.walk() if op.kind is tt.PROGRAM_ID]
+
+
+def axes_read(kernel: Kernel) -> int:
+    """Up to the last one that the kernel asks about."""
+    return 1 + max((op.attrs["axis"] for op in kernel.walk() if op.kind in (tt.PROGRAM_ID, tt.NUM_PROGRAMS)), default=0)
+
+
+def declare_blocks(kernel: Kernel, blocks: ThreadBlocks) -> None:
+    """The pass must leave no `tt.program_id`."""
+    kernel.attrs[THREAD_BLOCKS] = tuple(blocks)
+
+
+def block_id(builder: ExpressionBuilder) -> Value:
+    return builder.value(ttg.BLOCK_ID, [], _INDEX)
+
+
+def block_count(builder: ExpressionBuilder) -> Value:
+    return builder.value(ttg.NUM_BLOCKS, [], _INDEX)
+
+
+def program_count(builder: ExpressionBuilder, axes: int) -> Value:
+    total = builder.value(tt.NUM_PROGRAMS, [], _INDEX, axis=0)
+    for axis in range(1, axes):
+        total = builder.apply(arith.MUL, total, builder.value(tt.NUM_PROGRAMS, [], _INDEX, axis=axis))
+    return total
+
+
+def coordinates_of(builder: ExpressionBuilder, number: Value, axes: int) -> list[Value]:
+    """The id on each axis of the program with this `number`, which may be a tile. One axis costs no division."""
+    found = []
+    for axis in range(axes - 1):
+        size = builder.spread(builder.value(tt.NUM_PROGRAMS, [], _INDEX, axis=axis), number.type)
+        found.append(builder.apply(arith.REM, number, size, not_negative=True))
+        number = builder.apply(arith.DIV, number, size, not_negative=True)
+    return [*found, number]
