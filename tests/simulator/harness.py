@@ -20,7 +20,7 @@ TEMPLATE = """.version 8.7
 .address_size 64
 .extern .shared .align 1024 .b8 pool[];
 {declarations}
-.visible .entry probe(.param .u64 in_param, .param .u64 out_param{map_parameter}) .reqntid {threads} {{
+.visible .entry probe(.param .u64 in_param, .param .u64 out_param{map_parameter}) .reqntid {threads}{cluster} {{
 .reg .pred %p<16>; .reg .b16 %h<16>; .reg .b32 %r<160>, t, pid, smem; .reg .b64 %rd<32>, in, out, map, here;
 ld.param.u64 in, [in_param]; ld.param.u64 out, [out_param];
 mov.u32 t, %tid.x; mov.u32 pid, %ctaid.x; mov.u32 smem, pool;{map_address}
@@ -42,6 +42,7 @@ class Kernel:
     tensor_map: TensorMapValue | None = None
     declarations: str = ""
     target: str = "sm_90a"
+    cluster: int = 1
 
     @property
     def ptx(self):
@@ -57,6 +58,7 @@ class Kernel:
             declarations=self.declarations,
             target=self.target,
             threads=self.threads,
+            cluster=f" .reqnctapercluster {self.cluster}" if self.cluster > 1 else "",
             map_parameter=", .param .align 64 .b8 map_param[128]" if self.tensor_map else "",
             map_address=" mov.b64 map, map_param; cvta.param.u64 map, map;" if self.tensor_map else "",
             body=re.sub(r"([^;:\n]*)\[(in|out|smem) \+ (\d+)\*([\w%]+)( \+ \d+)?\]([^;]*;)", write_out, self.body),

@@ -156,3 +156,13 @@ def test_damage_is_noticed(check, pattern, replacement, code):
     ):
         check()
     assert raised.value.diagnostic.code == code
+
+
+@pytest.mark.parametrize("num_ctas", [2, 4])
+def test_a_program_that_is_a_cluster(num_ctas):
+    x, out = small_integers(150, 200), torch.zeros(200, 150, dtype=torch.float16)
+    with simulated_gpu(90) as gpu:
+        check_matmul(tile=(128, 128, 64), num_ctas=num_ctas)
+        kernels.transpose[2, 2](x, out, 150, 200, 128, num_ctas=num_ctas)
+    assert torch.equal(out, x.T)
+    assert all("%cluster_ctarank" in text for text in gpu.texts)

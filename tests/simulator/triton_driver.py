@@ -91,7 +91,7 @@ class SimulatedDriver:
 
     def launcher_cls(self, source, metadata):
         def launch(x, y, z, stream, ptx, packed_metadata, launch_metadata, on_enter, on_exit, *values):
-            arguments = Arguments(metadata)
+            arguments, x = Arguments(metadata), x * metadata.num_ctas
             for value, type_name in zip(values, source.signature.values(), strict=True):
                 arguments.add(value, type_name)
             scratch = torch.empty(x * y * z * getattr(metadata, "global_scratch_size", 0) + 1, dtype=torch.int8)

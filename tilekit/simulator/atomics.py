@@ -39,7 +39,7 @@ def update_in_turn(
     """What each thread saw, and whether anything changed. `operands` have a row for each thread."""
     count, raw = access.threads.size, operands[0].dtype
     ties = np.arange(count) if machine.random is None else machine.random.permutation(count)
-    places = access.addresses + (access.threads // machine.stride << 32 if is_shared else 0)
+    places = access.addresses + (access.threads // machine.cluster_stride << 32 if is_shared else 0)
     order = np.lexsort((ties, places))
     starts = np.flatnonzero(np.append(True, np.diff(places[order]) != 0))
     queues = np.diff(starts, append=count)

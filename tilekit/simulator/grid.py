@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from operator import floordiv
 
 from tilekit.errors import LaunchError
 from tilekit.simulator.code import Code
@@ -20,18 +21,32 @@ _BATCH_BYTES = 96 << 20
 _IDLE_SLICES = 8
 
 
+def _places(shape: Iterable[int]) -> Iterator[tuple[int, int, int]]:
+    columns, rows, layers = shape
+    return ((x, y, z) for z in range(layers) for y in range(rows) for x in range(columns))
+
+
+def _in_clusters(device: Device, chosen: _Programs | None) -> Iterator[tuple[int, int, int]]:
+    """A chosen program brings the rest of its cluster."""
+    width, height, depth = device.cluster
+    clusters: Iterable[tuple[int, int, int]] = _places(map(floordiv, device.grid, device.cluster))
+    if chosen is not None:
+        clusters = dict.fromkeys((x // width, y // height, z // depth) for x, y, z in chosen)
+    members = list(_places(device.cluster))
+    return ((x * width + i, y * height + j, z * depth + k) for x, y, z in clusters for i, j, k in members)
+
+
 def _batches(device: Device, code: Code, chosen: _Programs | None) -> Iterator[_Programs]:
-    warp_size, (columns, rows, layers) = device.hardware.warp_size, device.grid
+    warp_size, cluster = device.hardware.warp_size, math.prod(device.cluster)
     for program in chosen or ():
         if not all(0 <= index < size for index, size in zip(program, device.grid, strict=True)):
             raise LaunchError(f"program {program} is not in the grid {device.grid}")
-    everything = ((x, y, z) for z in range(layers) for y in range(rows) for x in range(columns))
-    remaining = everything if chosen is None else iter(chosen)
+    remaining = _in_clusters(device, chosen)
     granules = (code.dynamic_shared_start + device.shared_bytes) // code.shared_granule
-    history_bytes = 8 * granules * (math.ceil(device.threads / warp_size) + 1)
+    history_bytes = 8 * granules * (cluster * math.ceil(device.threads / warp_size) + 1)
     program_bytes = device.threads * (sum(code.slot_bits) // 8 + code.local_bytes) + history_bytes
-    size = max(1, min(_BATCH_THREADS // max(device.threads, warp_size), _BATCH_BYTES // program_bytes))
-    while batch := list(islice(remaining, size)):
+    size = min(_BATCH_THREADS // max(device.threads, warp_size), _BATCH_BYTES // program_bytes)
+    while batch := list(islice(remaining, max(1, size // cluster) * cluster)):
         yield batch
 
 

@@ -22,6 +22,7 @@ def simulate(
     threads: int,
     shared_bytes: int,
     tensor_maps: Sequence[TensorMapValue] = (),
+    cluster: tuple[int, int, int] | None = None,
     packed_arguments: bytes | None = None,
     seed: int = 0,
     programs: Sequence[ProgramId] | None = None,
@@ -29,14 +30,15 @@ def simulate(
 ) -> None:
     """Run `entry` over the launch's grid, or only the given `programs` of it. A fault raises `SimulationError`.
 
-    `tensor_maps` are for PTX. AMDGCN may have `packed_arguments`, the bytes of all of them, in place of the launch's.
+    `tensor_maps` are for PTX, and so is the shape of a `cluster`, which by default is the one that the entry requires.
+    AMDGCN may have `packed_arguments`, the bytes of all of them, in place of the launch's.
     Seed 0 keeps warps in lock step wherever it can; any other lets a random choice of them run ahead.
     """
     is_amdgcn = ".amdgcn_target" in assembly and _AMDGCN.search(assembly)
-    if tensor_maps if is_amdgcn else packed_arguments is not None:
-        raise LaunchError("only PTX takes `tensor_maps`, and only AMDGCN `packed_arguments`")
+    if tensor_maps or cluster if is_amdgcn else packed_arguments is not None:
+        raise LaunchError("only PTX takes `tensor_maps` and a `cluster`, and only AMDGCN `packed_arguments`")
     if not is_amdgcn:
-        simulate_ptx(assembly, launch, entry, threads, shared_bytes, tensor_maps, seed, programs, profile)
+        simulate_ptx(assembly, launch, entry, threads, shared_bytes, tensor_maps, cluster, seed, programs, profile)
         return
     from tilekit.simulator.amdgcn.launch import simulate_amdgcn  # Its tables take a moment to build.
 

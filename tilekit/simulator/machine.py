@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +35,7 @@ class Device:
     seed: int = 0
     profile: Profile | None = None
     views: Sequence[TensorView] = ()  # The arguments, for messages.
+    cluster: tuple[int, int, int] = (1, 1, 1)  # The shape of the groups of programs that reach each other's memory.
     changes: int = 0  # Counts whatever might end another thread's spinning.
     nanoseconds: int = 0
 
@@ -45,6 +47,8 @@ class Device:
 
 
 class Machine:
+    """`programs` come cluster by cluster, in the order of their ranks."""
+
     def __init__(
         self, device: Device, code: Code, programs: Sequence[tuple[int, int, int]], units: Sequence[Unit] = ()
     ) -> None:
@@ -55,7 +59,8 @@ class Machine:
         self.thread_ids = np.arange(self.width, dtype=np.uint32) % np.uint32(self.stride)
         self.alive = self.thread_ids < device.threads
         self.random = np.random.default_rng([abs(device.seed), *programs[0]]) if device.seed else None
-        self.clocks = Clocks(len(programs), self.stride // self.warp_size, units)
+        self.clocks = Clocks(len(programs), self.stride // self.warp_size, units, math.prod(device.cluster))
+        self.cluster_stride = self.stride * self.clocks.cluster
         end = code.dynamic_shared_start + device.shared_bytes
         self.shared = SharedMemory(
             device.hardware, len(programs), end, code.shared_granule, self.clocks, code.strong_sites
@@ -112,6 +117,7 @@ class Machine:
 
     def finish(self) -> None:
         """Every thread has exited, and its shared memory now belongs to another program."""
+        self.shared.check_visits_are_over()
         if self.device.profile is not None and self.executed is not None:
             self.device.profile.sector_bytes = self.device.hardware.sector_bytes
             for site, count in zip(self.code.sites, self.executed.tolist(), strict=True):

@@ -1,4 +1,4 @@
-"""Happens-before within each program, by vector clocks.
+"""Happens-before within each program, or each cluster of programs, by vector clocks.
 
 Every shared-memory access gets a *stamp*: the time, an *actor* and a thread. The actors are the warps, and the
 asynchronous *units* that work for them, which each instruction set declares: in PTX, each warp's `cp.async` copies, TMA
@@ -30,7 +30,7 @@ from tilekit.memory import Array
 from tilekit.simulator.faults import Site
 
 THREAD_BITS = 10
-TIME_SHIFT = 20
+TIME_SHIFT = 22
 TAG_MASK = (1 << TIME_SHIFT) - 1  # The actor and the thread.
 _Numbers = TypeVar("_Numbers", int, Array)
 
@@ -53,20 +53,25 @@ class Unit(NamedTuple):
 class Clocks:
     """`known[warp, actor]` is the greatest stamp of `actor` that is behind `warp`. Warps count through the batch."""
 
-    def __init__(self, programs: int, warps: int, units: Sequence[Unit]) -> None:
-        self.warps = self.actors = self.readers = warps  # The warps are the first actors, and all that read come next.
+    def __init__(self, programs: int, warps: int, units: Sequence[Unit], cluster: int = 1) -> None:
+        self.warps, self.cluster = warps, cluster  # Of one program; programs that share their actors.
+        # The warps are the first actors, and all that read come next.
+        self.cluster_warps = self.actors = self.readers = cluster * warps
         self.ranges: dict[Unit, range] = {}
         for unit in sorted(units, key=lambda unit: unit.pool):
-            self.ranges[unit] = range(self.actors, self.actors + (unit.pool or -(-warps // unit.warps)))
+            self.ranges[unit] = range(self.actors, self.actors + cluster * self._per_program(unit))
             self.actors = self.ranges[unit].stop
             if not unit.pool:
                 self.readers = self.actors
-        self._table = np.zeros((programs * warps, self.actors + warps), np.int64)
+        self._table = np.zeros((programs * warps, self.actors + self.cluster_warps), np.int64)
         self.known, self.fenced = self._table[:, : self.actors], self._table[:, self.actors :]
         self._at_fence, self._glimpsed = np.zeros_like(self._table), np.zeros_like(self._table)
         self._places: dict[tuple[int, int], Array] = {}
         self._sites = [Site(1)]
         self._groups: defaultdict[tuple[Unit, int], list[int]] = defaultdict(list)
+
+    def _per_program(self, unit: Unit) -> int:
+        return unit.pool or -(-self.warps // unit.warps)
 
     @property
     def now(self) -> int:
@@ -83,7 +88,8 @@ class Clocks:
 
     def actor(self, unit: Unit, warps: _Numbers) -> _Numbers:
         """The actor of `unit` that works for each of `warps`."""
-        actors: _Numbers = self.ranges[unit].start + warps % self.warps // unit.warps
+        first = self.ranges[unit].start + warps // self.warps % self.cluster * self._per_program(unit)
+        actors: _Numbers = first + warps % self.warps // unit.warps
         return actors
 
     def blank(self) -> Array:
@@ -91,11 +97,16 @@ class Clocks:
 
     def converge(self, warps: Array | int) -> None:
         """Order what the lanes of each warp have done before what they do next."""
-        self._table[warps, warps % self.warps] = self.now
+        self._table[warps, warps % self.cluster_warps] = self.now
 
     def release(self, warp: int, into: Array) -> None:
         self.converge(warp)
         np.maximum(into, self._table[warp], out=into)
+
+    def release_fenced(self, warp: int, into: Array) -> None:
+        """What a relaxed arrival passes on: that the warp has started, and what came before its last fence."""
+        np.maximum(into, self._at_fence[warp], out=into)
+        into[warp % self.cluster_warps] |= TAG_MASK
 
     def acquire(self, warps: list[int] | int, clock: Array) -> None:
         self._table[warps] = np.maximum(self._table[warps], clock)
@@ -117,8 +128,8 @@ class Clocks:
         self._at_fence[warps] = self._table[warps]
 
     def exchange(self, warp: int, place: int, acquires: bool, releases: bool) -> None:
-        """A strong access. `place` names the location within the warp's program."""
-        clock = self._places.setdefault((warp // self.warps, place), self.blank())
+        """A strong access. `place` names the location within the warp's cluster."""
+        clock = self._places.setdefault((warp // self.cluster_warps, place), self.blank())
         if acquires:
             self.acquire(warp, clock)
         np.maximum(self._glimpsed[warp], clock, out=self._glimpsed[warp])
@@ -127,8 +138,8 @@ class Clocks:
             self.release(warp, clock)
 
     def fence_proxy(self, warps: Array) -> None:
-        self.fenced[warps] = self.known[warps, : self.warps]
-        self.fenced[warps, warps % self.warps] = self.now
+        self.fenced[warps] = self.known[warps, : self.cluster_warps]
+        self.fenced[warps, warps % self.cluster_warps] = self.now
 
     def commit(self, unit: Unit, warps: Array) -> None:
         """Close a group of asynchronous work."""
@@ -150,5 +161,10 @@ class Clocks:
         actor, thread = divmod(stamp & TAG_MASK, 1 << THREAD_BITS)
         for unit, actors in self.ranges.items():
             if actor in actors:
-                return unit.work.format(thread=thread, index=actor - actors.start), unit
-        return f"thread {thread}", None
+                rank, index = divmod(actor - actors.start, self._per_program(unit))
+                return unit.work.format(thread=thread, index=index) + ("" if unit.pool else self.of_rank(rank)), unit
+        return f"thread {thread}{self.of_rank(actor // self.warps)}", None
+
+    def of_rank(self, rank: int) -> str:
+        """For a message, which program of its cluster something belongs to."""
+        return f" of rank {rank}" if self.cluster > 1 else ""

@@ -1,13 +1,16 @@
-"""The state of named barriers and of mbarriers."""
+"""The state of named barriers, of each cluster's barrier, and of mbarriers."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tilekit.memory import Array
 from tilekit.simulator.faults import Fault, Site
 from tilekit.simulator.ordering import Clocks
 from tilekit.simulator.ptx.hardware import BULK_LOADS, SHARED_START, WARP
+from tilekit.simulator.shared import describe_address
 
 _MOST_ARRIVALS = (1 << 20) - 1
 
@@ -60,6 +63,46 @@ class NamedBarriers:
 
 
 @dataclass(eq=False)
+class Meeting:
+    """One use of a cluster's barrier. `is_absent` has an element for each of the cluster's warps."""
+
+    clock: Array
+    is_absent: Array
+    is_over: bool = False
+
+
+class ClusterBarriers:
+    """Each opens when all of its cluster's warps have arrived or exited."""
+
+    def __init__(self, clocks: Clocks) -> None:
+        self._clocks = clocks
+        self._current: dict[int, Meeting] = {}  # By cluster.
+        self.tickets: dict[int, Meeting] = {}  # Where each warp last arrived.
+
+    def arrive(self, warp: int, is_alive: Array, is_relaxed: bool) -> None:
+        clocks = self._clocks
+        cluster, index = divmod(warp, clocks.cluster_warps)
+        if warp in self.tickets:
+            help = "`barrier.cluster.wait` must come between two arrivals"
+            raise Fault("barrier", "the warp arrives again at its cluster's barrier", warp * WARP, help=help)
+        if cluster not in self._current or self._current[cluster].is_over:
+            self._current[cluster] = Meeting(clocks.blank(), np.ones(clocks.cluster_warps, bool))
+        meeting = self.tickets[warp] = self._current[cluster]
+        meeting.is_absent[index] = False
+        (clocks.release_fenced if is_relaxed else clocks.release)(warp, meeting.clock)
+        self.lacking(warp, is_alive)
+
+    def lacking(self, warp: int, is_alive: Array) -> int:
+        """How many warps this one must still wait for. `is_alive` has an element for each warp of the batch."""
+        if (meeting := self.tickets.get(warp)) is None:
+            raise Fault("barrier", "the warp waits at its cluster's barrier, where it has not arrived", warp * WARP)
+        first = warp - warp % meeting.is_absent.size
+        count = int((meeting.is_absent & is_alive[first : first + meeting.is_absent.size]).sum())
+        meeting.is_over = not count
+        return count
+
+
+@dataclass(eq=False)
 class MBarrier:
     """Bulk copies are credited as late as possible: when the phase lacks nothing else and someone needs it to end.
 
@@ -82,7 +125,7 @@ class MBarrier:
     copies: list[tuple[Site, int]] = field(default_factory=list)  # Where each was issued, and its bytes.
 
     def __str__(self) -> str:
-        return f"the mbarrier at shared offset {self.address - SHARED_START}"
+        return f"the mbarrier at {describe_address(self.address, SHARED_START, self.clocks)}"
 
     @property
     def copied_bytes(self) -> int:
@@ -128,9 +171,9 @@ class MBarrier:
 
     def _check_waits_are_over(self) -> None:
         # One warp may answer for its warpgroup, whose wgmmas keep it together.
-        per_program = self.clocks.warps
+        per_program, per_cluster = self.clocks.warps, self.clocks.cluster_warps
         over = {
-            warp % per_program // 4 for warp, time in self.waits.items() if time <= self.gathered[warp % per_program]
+            warp % per_program // 4 for warp, time in self.waits.items() if time <= self.gathered[warp % per_cluster]
         }
         for warp, time in self.waits.items():
             if warp % per_program // 4 not in over:
@@ -163,7 +206,7 @@ class MBarrier:
 class MBarriers:
     def __init__(self, clocks: Clocks) -> None:
         self._clocks = clocks
-        self.live: dict[tuple[int, int], MBarrier] = {}  # By program and address.
+        self.live: dict[tuple[int, int], MBarrier] = {}  # By cluster and address.
         self._actors: dict[int, int] = {}
 
     def actor(self, address: int) -> int:
@@ -171,15 +214,15 @@ class MBarriers:
         pool = self._clocks.ranges[BULK_LOADS]
         return self._actors.setdefault(address, pool[len(self._actors) % len(pool)])
 
-    def create(self, program: int, address: int, count: int, stamp: int) -> None:
+    def create(self, cluster: int, address: int, count: int, stamp: int) -> None:
         if not 0 < count <= _MOST_ARRIVALS:
             raise Fault("barrier", f"an mbarrier cannot expect {count} arrivals")
         blank = self._clocks.blank
-        self.live[program, address] = MBarrier(self._clocks, address, count, stamp, blank(), blank(), blank(), count)
+        self.live[cluster, address] = MBarrier(self._clocks, address, count, stamp, blank(), blank(), blank(), count)
 
-    def missing_bytes(self, program: int) -> Fault | None:
+    def missing_bytes(self, cluster: int) -> Fault | None:
         """The likely cause of a deadlock: a phase that got some of its bytes, and lacks nothing else."""
         for (owner, _), barrier in self.live.items():
-            if owner == program and not barrier.pending and 0 < barrier.copied_bytes < barrier.expected_bytes:
+            if owner == cluster and not barrier.pending and 0 < barrier.copied_bytes < barrier.expected_bytes:
                 return barrier.wrong_bytes()
         return None

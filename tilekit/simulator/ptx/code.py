@@ -24,6 +24,7 @@ class PtxCode(Code):
     files: dict[int, str]
     isa: Isa | None
     specials: dict[str, int] = field(default_factory=dict)
+    shared_symbols: dict[tuple[int, int], int] = field(default_factory=dict)  # Slots by address and bits.
     addresses: dict[Variable, int] = field(default_factory=dict)  # Of the entry's parameters and the module's data.
     images: dict[str, bytearray] = field(default_factory=lambda: {"module": bytearray(), "const": bytearray()})
     parameter_bytes: int = 0
@@ -39,6 +40,12 @@ class PtxCode(Code):
     def require(self, name: str) -> None:
         if self.isa is not None:
             self.isa.require(name)
+
+    def shared_symbol(self, address: int, bits: int) -> int:
+        """It is no constant: as on the GPU, the address of a variable in shared memory holds its program's rank."""
+        if (address, bits) not in self.shared_symbols:
+            self.shared_symbols[address, bits] = self.new_slot(bits)
+        return self.shared_symbols[address, bits]
 
     def special(self, name: str, bits: int) -> int:
         if name not in self.specials:

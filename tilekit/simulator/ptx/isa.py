@@ -41,6 +41,7 @@ _FIRST_ON = {
     ),
     90: (
         r"cp\.(reduce\.)?async\.bulk|stmatrix|elect|griddepcontrol|%n?cluster",
+        r"mapa|getctarank|st\.async",
         r".*\b(cluster|tensormap|b128)\b",
         r"fence\.(proxy\.async|mbarrier_init|acquire|release)",
         r"mbarrier\.(try_wait|.*expect_tx|.*relaxed)",
@@ -71,6 +72,10 @@ class Isa(NamedTuple):
     @property
     def most_shared_bytes(self) -> int:
         return _GENERATIONS[self.generation].shared_kib * 1024
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.generation >= 90
 
     def require(self, name: str) -> None:
         """Refuse an opcode or a special register that this target lacks."""

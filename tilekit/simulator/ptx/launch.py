@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -22,6 +23,7 @@ from tilekit.simulator.ptx.scalars import TYPES
 from tilekit.simulator.ptx.tensor_maps import MAP_BYTES, TensorMapValue, encode
 
 _MOST_THREADS = 1024
+_LARGEST_CLUSTER = 16
 _MOST_SHARED_BYTES = 227 * 1024
 
 
@@ -32,18 +34,21 @@ def simulate_ptx(
     threads: int,
     shared_bytes: int,
     tensor_maps: Sequence[TensorMapValue],
+    cluster: tuple[int, int, int] | None,
     seed: int,
     programs: Sequence[tuple[int, int, int]] | None,
     profile: Profile | None,
 ) -> None:
     code = _load(ptx, entry)
     _check_resources(code, threads, shared_bytes)
+    cluster = cluster or code.entry.cluster or (1, 1, 1)
+    _check_cluster(code, cluster, launch.grid)
     try:
         images = {space: np.frombuffer(image, np.uint8).copy() for space, image in code.images.items()}
         with np.errstate(all="ignore"):
             images["param"] = _pack_parameters(code, launch.arguments, tensor_maps)
             device = Device(NVIDIA, launch.memory, images, launch.grid, threads, shared_bytes, seed, profile)
-            device.views = list(launch.views.values())
+            device.views, device.cluster = list(launch.views.values()), cluster
             run_grid(device, code, programs, lambda batch: PtxMachine(device, code, batch))
     except Fault as fault:
         raise explain(NVIDIA, fault, ptx, code.files) from None
@@ -66,12 +71,22 @@ def _check_resources(code: PtxCode, threads: int, shared_bytes: int) -> None:
     if not 1 <= threads <= most or entry.limits.get("reqntid", threads) != threads:
         wanted = entry.limits.get("reqntid", f"1 to {most}")
         raise LaunchError(f"`{entry.name}` runs with {wanted} threads, not {threads}")
-    if entry.limits.get("reqnctapercluster", 1) > 1:
-        raise LaunchError(f"`{entry.name}` runs in clusters of programs, which the simulator does not support")
     most = code.isa.most_shared_bytes if code.isa else _MOST_SHARED_BYTES
     most -= code.dynamic_shared_start - SHARED_START
     if not 0 <= shared_bytes <= most:
         raise LaunchError(f"`{entry.name}` can have up to {most:,} bytes of shared memory, not {shared_bytes:,}")
+
+
+def _check_cluster(code: PtxCode, cluster: tuple[int, int, int], grid: tuple[int, int, int]) -> None:
+    entry = code.entry
+    most = min(entry.limits.get("maxclusterrank", _LARGEST_CLUSTER), _LARGEST_CLUSTER)
+    most = 1 if code.isa and not code.isa.has_clusters else most
+    if entry.cluster not in (None, cluster):
+        raise LaunchError(f"`{entry.name}` runs in clusters of {entry.cluster}, not {cluster}")
+    if min(cluster) < 1 or math.prod(cluster) > most:
+        raise LaunchError(f"a cluster of `{entry.name}` can have up to {most} program(s), not {cluster}")
+    if any(size % each for size, each in zip(grid, cluster, strict=True)):
+        raise LaunchError(f"the grid {grid} is not made of whole clusters of {cluster}")
 
 
 def _pack_parameters(code: PtxCode, arguments: Sequence[int | float], tensor_maps: Sequence[TensorMapValue]) -> Array:

@@ -11,9 +11,10 @@ from tilekit.memory import Array
 from tilekit.simulator.faults import Fault
 from tilekit.simulator.machine import Device, Machine
 from tilekit.simulator.ordering import TAG_MASK, THREAD_BITS
-from tilekit.simulator.ptx.barriers import MBarriers, NamedBarriers
+from tilekit.simulator.ptx.barriers import ClusterBarriers, MBarriers, NamedBarriers
 from tilekit.simulator.ptx.code import PtxCode
 from tilekit.simulator.ptx.hardware import BULK_LOADS, BULK_STORES, COPIES, MULTIPROCESSORS, TENSOR_CORES, WARP
+from tilekit.simulator.shared import RANK_SHIFT
 from tilekit.simulator.strands import Step, Strand
 
 
@@ -25,6 +26,8 @@ class PtxMachine(Machine):
             device, code, programs, [COPIES, BULK_STORES, TENSOR_CORES, *[BULK_LOADS] * code.has_mbarriers]
         )
         self.barriers = NamedBarriers(self.clocks)
+        self.cluster_barriers = ClusterBarriers(self.clocks)
+        self.ranks = np.arange(self.width) // self.stride % self.clocks.cluster  # Of each thread's program.
         self.mbarriers = MBarriers(self.clocks)
         self.bulk_writes: list[tuple[int, int, Callable[[], None]]] = []  # The warp, the time and the deed.
         self.has_fenced_wgmma = np.zeros(self.width // WARP, bool)
@@ -34,10 +37,12 @@ class PtxMachine(Machine):
         registers = super().fresh_registers()
         for name, slot in self.code.specials.items():
             registers[slot] = np.broadcast_to(SPECIALS[name](self), self.width).astype(registers[slot].dtype)
+        for (address, _), slot in self.code.shared_symbols.items():
+            registers[slot] = (address + (self.ranks << RANK_SHIFT)).astype(registers[slot].dtype)
         return registers
 
     def cause_of_deadlock(self, program: int) -> Fault | None:
-        return self.mbarriers.missing_bytes(program)
+        return self.mbarriers.missing_bytes(program // self.clocks.cluster)
 
     def land_bulk_writes(self, is_due: Callable[[int, int], bool]) -> None:
         writes, self.bulk_writes = self.bulk_writes, []
@@ -48,8 +53,9 @@ class PtxMachine(Machine):
                 self.bulk_writes.append((warp, time, write))
 
     def finish(self) -> None:
-        for (program, _), barrier in self.mbarriers.live.items():
+        for (cluster, address), barrier in self.mbarriers.live.items():
             if barrier.copies:
+                program = cluster * self.clocks.cluster + (address >> RANK_SHIFT)
                 message = f"the program ends while a bulk copy that signals {barrier} may still be writing"
                 raise Fault("async-hazard", message, program * self.stride, site=barrier.copies[0][0])
         for program in sorted({warp // self.clocks.warps for warp, _, _ in self.bulk_writes}):
@@ -77,11 +83,21 @@ def _grid_size(axis: int) -> Callable[[PtxMachine], Any]:
     return lambda machine: machine.device.grid[axis]
 
 
+def _cluster_registers(axis: int) -> dict[str, Callable[[PtxMachine], Any]]:
+    program_id, name = _program_id(axis), "xyz"[axis]
+    return {
+        f"%clusterid.{name}": lambda machine: program_id(machine) // machine.device.cluster[axis],
+        f"%nclusterid.{name}": lambda machine: machine.device.grid[axis] // machine.device.cluster[axis],
+        f"%cluster_ctaid.{name}": lambda machine: program_id(machine) % machine.device.cluster[axis],
+        f"%cluster_nctaid.{name}": lambda machine: machine.device.cluster[axis],
+    }
+
+
 def _lane_bit(machine: Machine) -> Array:
     return np.uint32(1) << machine.thread_ids % WARP
 
 
-_ZEROS = ("%tid.y", "%tid.z", "%cluster_ctarank", "%gridid")
+_ZEROS = ("%tid.y", "%tid.z", "%gridid")
 SPECIALS: dict[str, Callable[[PtxMachine], Any]] = {
     "%tid.x": lambda machine: machine.thread_ids,
     "%ntid.x": lambda machine: machine.device.threads,
@@ -98,8 +114,11 @@ SPECIALS: dict[str, Callable[[PtxMachine], Any]] = {
     "%carry": lambda _: 0,
     "WARP_SZ": lambda _: WARP,
     **dict.fromkeys(_ZEROS, lambda _: 0),
-    **dict.fromkeys(("%ntid.y", "%ntid.z", "%cluster_nctarank"), lambda _: 1),
-    **{f"%{name}.{'xyz'[axis]}": _program_id(axis) for name in ("ctaid", "clusterid") for axis in range(3)},
-    **{f"%{name}.{'xyz'[axis]}": _grid_size(axis) for name in ("nctaid", "nclusterid") for axis in range(3)},
+    **dict.fromkeys(("%ntid.y", "%ntid.z"), lambda _: 1),
+    **{f"%ctaid.{'xyz'[axis]}": _program_id(axis) for axis in range(3)},
+    **{f"%nctaid.{'xyz'[axis]}": _grid_size(axis) for axis in range(3)},
+    "%cluster_ctarank": lambda machine: machine.ranks,
+    "%cluster_nctarank": lambda machine: machine.clocks.cluster,
+    **{name: read for axis in range(3) for name, read in _cluster_registers(axis).items()},
 }
 WIDE_SPECIALS = ("%gridid",)

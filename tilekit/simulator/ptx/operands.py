@@ -11,11 +11,13 @@ import numpy as np
 
 from tilekit.memory import Array
 from tilekit.simulator.bits import align
+from tilekit.simulator.faults import Fault
 from tilekit.simulator.ptx.code import PtxCode
 from tilekit.simulator.ptx.hardware import bad_ptx
 from tilekit.simulator.ptx.machine import SPECIALS, WIDE_SPECIALS, PtxStrand
 from tilekit.simulator.ptx.parser import Instruction, Scope, Variable, split_operands
 from tilekit.simulator.ptx.scalars import B64, Type, literal_bits
+from tilekit.simulator.shared import RANK_SHIFT
 from tilekit.simulator.strands import Target
 
 _ADDRESS = re.compile(r"\[([\w$%]+)(?:\+(.+)|(-.+))?\]")
@@ -122,6 +124,28 @@ class Address(NamedTuple):
     fixed: int | None
 
 
+def own_window(strand: PtxStrand) -> Array:
+    """Where the shared memory of each active thread's program lies among that of its cluster."""
+    starts: Array = strand.machine.ranks[strand.lanes.index] << RANK_SHIFT
+    return starts
+
+
+def _in_own_program(address_of: Callable[[PtxStrand], Array]) -> Callable[[PtxStrand], Array]:
+    def checked(strand: PtxStrand) -> Array:
+        addresses = address_of(strand)
+        if strand.machine.clocks.cluster == 1:
+            return addresses
+        windows = own_window(strand)
+        if (is_foreign := (addresses | windows) >> RANK_SHIFT != windows >> RANK_SHIFT).any():
+            bad = int(is_foreign.argmax())
+            message = f"shared address {int(addresses[bad]):#x} is another program's, out of reach of `.shared::cta`"
+            raise Fault("out-of-bounds", message, int(strand.lanes.threads[bad]))
+        whole: Array = addresses | windows
+        return whole
+
+    return checked
+
+
 class Operation:
     """One instruction being decoded. It notes the slots written, which a predicate must protect."""
 
@@ -152,7 +176,8 @@ class Operation:
         name, _, offset = text.partition("+")
         if (symbol := self.activation.symbol(self.scope, name)) is None:
             raise bad_ptx(f"`{text}` is not declared")
-        return self.code.constant(symbol.address + literal_bits(offset or "0", B64), type.bits)
+        slot_for = self.code.shared_symbol if symbol.space == "shared" else self.code.constant
+        return slot_for(symbol.address + literal_bits(offset or "0", B64), type.bits)
 
     def result(self, text: str, type: Type, may_be_wider: bool = False) -> int:
         slot = self.code.new_slot(type.bits) if text == "_" else self.activation.register(self.scope, text)
@@ -183,17 +208,22 @@ class Operation:
     def integer(self, text: str) -> int:
         return (literal_bits(text, B64) ^ 1 << 63) - (1 << 63)
 
-    def address(self, text: str, space: str) -> Address:
+    def address(self, text: str, space: str, is_own: bool = False) -> Address:
+        """A shared one is given with a rank. It is the thread's own, unless the opcode allows any and not `is_own`."""
         found = _ADDRESS.fullmatch(text)
         if found is None:
             raise bad_ptx(f"`{text}` is not an address")
         base, offset = found[1], self.integer(found[2] or found[3] or "0")
         slot = self.activation.register(self.scope, base)
         if slot is not None:
-            return Address(space, self._register_address(slot, offset, space), None)
+            of = self._register_address(slot, offset, space)
+            must_be_own = space == "shared" and (is_own or "shared::cluster" not in self.opcode.text)
+            return Address(space, _in_own_program(of) if must_be_own else of, None)
         if symbol := self.activation.symbol(self.scope, base):
             space = symbol.space
         fixed = offset + (symbol.address if symbol else self.integer(base))
+        if space == "shared":
+            return Address(space, lambda strand: fixed + own_window(strand), fixed)
         return Address(space, lambda strand: np.full(strand.lanes.threads.size, fixed), fixed)
 
     def _register_address(self, slot: int, offset: int, space: str) -> Callable[[PtxStrand], Array]:

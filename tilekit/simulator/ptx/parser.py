@@ -59,6 +59,7 @@ class Function:
     parameters: list[Variable]
     scope: Scope
     limits: dict[str, int]  # Its `.reqntid`, `.maxnreg` and the like.
+    cluster: tuple[int, int, int] | None = None  # The shape that it requires.
     body: list[Instruction | Label] = field(default_factory=list)
     inner_scopes: list[Scope] = field(default_factory=list)
 
@@ -95,7 +96,8 @@ _OPERAND = re.compile(r"(?:\[[^\]]*\]|\{[^}]*\}|\([^()]*\)|[^,])+")
 _HEADER = re.compile(rf"\.(entry|func)\s*(?:\(([^)]*)\))?\s*({_NAME})\s*(?:\(([^)]*)\))?")
 _DECLARATION = re.compile(r"((?:\s*\.(?:align\s+\d+|\w+))+)\s*([^=]*)(?:=(.*))?", re.DOTALL)
 _DECLARED = re.compile(rf"({_NAME})\s*(?:<(\d+)>|((?:\[\d*\])*))")
-_LIMIT = re.compile(r"\.(reqntid|maxntid|maxnreg|minnctapersm|reqnctapercluster)\s+(\d+(?:\s*,\s*\d+)*)")
+_LIMIT = re.compile(r"\.(reqntid|maxntid|maxnreg|minnctapersm|maxclusterrank)\s+(\d+(?:\s*,\s*\d+)*)")
+_CLUSTER = re.compile(r"\.reqnctapercluster\s+(\d+)(?:\s*,\s*(\d+))?(?:\s*,\s*(\d+))?")
 _LARGEST_VARIABLE = 1 << 24
 _SPACES = ("reg", "param", "global", "const", "shared", "local")
 
@@ -169,7 +171,9 @@ def _function(header: str, outer: Scope, site: Site) -> Function:
         for group in found.group(2, 4)
     )
     limits = {name: math.prod(map(int, numbers.split(","))) for name, numbers in _LIMIT.findall(header)}
-    return Function(found[3], found[1] == "entry", results, parameters, scope, limits)
+    shape = _CLUSTER.search(header)
+    cluster = (int(shape[1]), int(shape[2] or 1), int(shape[3] or 1)) if shape else None
+    return Function(found[3], found[1] == "entry", results, parameters, scope, limits, cluster)
 
 
 def _declare(text: str, scope: Scope, site: Site) -> list[Variable]:

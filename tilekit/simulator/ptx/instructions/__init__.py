@@ -4,6 +4,7 @@ from tilekit.simulator.ptx.instructions import (  # noqa: F401
     atomics,
     bits,
     bulk,
+    cluster,
     compare,
     control,
     convert,

@@ -16,17 +16,17 @@ from tilekit.simulator.ptx import spaces, tensor_maps
 from tilekit.simulator.ptx.hardware import BULK_STORES, WARP, bad_ptx
 from tilekit.simulator.ptx.instructions.atomics import updater
 from tilekit.simulator.ptx.instructions.copies import fetch
-from tilekit.simulator.ptx.instructions.mbarrier import find, shared_address
+from tilekit.simulator.ptx.instructions.mbarrier import deliver, shared_address
 from tilekit.simulator.ptx.instructions.registry import SCOPES, instruction
 from tilekit.simulator.ptx.machine import PtxMachine, PtxStep, PtxStrand
 from tilekit.simulator.ptx.operands import Operation
 from tilekit.simulator.ptx.parser import split_operands
-from tilekit.simulator.ptx.scalars import S32, U32, Type
+from tilekit.simulator.ptx.scalars import S32, TYPES, U32, Type
 from tilekit.simulator.ptx.tensor_maps import CHUNK, MAP_BYTES, RECORD, TensorMapValue
-from tilekit.simulator.shared import Access
+from tilekit.simulator.shared import OFFSET_MASK, RANK_SHIFT, Access
 
 _REDUCTIONS = " ".join(name for name in UPDATES if name not in ("exch", "cas"))
-_BULK = "shared global hint bulk_group mbarrier::complete_tx::bytes"
+_BULK = "shared global hint bulk_group mbarrier::complete_tx::bytes multicast::cluster"
 
 
 class _Transfers:
@@ -40,17 +40,21 @@ class _Transfers:
         self._outside = Access(site, threads.repeat(self._chunks), addresses.ravel(), CHUNK)
         self._inside = self._outside._replace(addresses=shared.ravel())
 
-    def load(self, machine: PtxMachine, mbarriers: list[int], fills_with_nan: bool = False) -> None:
-        clocks = machine.clocks
-        barriers = list(map(partial(find, machine), self._threads.tolist(), mbarriers))
-        actors = list(map(machine.mbarriers.actor, mbarriers))
+    def load(self, machine: PtxMachine, mbarriers: Array, masks: Array | None, fills_with_nan: bool = False) -> None:
+        """A multicast goes to the same offsets in each program whose rank is a bit of its mask."""
         filler = poison(self._present.size * CHUNK).view(UNITS[CHUNK]) if fills_with_nan else None
         values = fetch(machine, self._outside, self._present, filler)
-        machine.shared.store(self._inside._replace(actors=np.repeat(actors, self._chunks)), values)
-        for barrier, actor in zip(barriers, actors, strict=True):
-            barrier.copies.append((self._inside.site, self._chunks * CHUNK))
-            barrier.gathered[actor] = clocks.now
-        machine.note_progress()
+        if masks is None:
+            deliver(machine, self._inside, values, mbarriers)
+            return
+        message = f"the mask {{:#b}} names a program that is not among the cluster's {machine.clocks.cluster}"
+        _refuse_any(masks.astype(int) >> machine.clocks.cluster != 0, self._threads, "cluster", message, masks)
+        for rank in range(machine.clocks.cluster):
+            if (is_sent := masks >> rank & 1 != 0).any():
+                chunks, window = is_sent.repeat(self._chunks), rank << RANK_SHIFT
+                part = self._inside.part(chunks)
+                part = part._replace(addresses=part.addresses & OFFSET_MASK | window)
+                deliver(machine, part, values[chunks], mbarriers[is_sent] & OFFSET_MASK | window)
 
     def store(self, machine: PtxMachine, reduction: str, type: Type) -> None:
         clocks = machine.clocks
@@ -81,6 +85,14 @@ def _is_load(op: Operation) -> bool:
     return op.opcode.text.find(".shared") < op.opcode.text.find(".global")
 
 
+def _multicast_mask(op: Operation, index: int) -> int | None:
+    if "multicast::cluster" not in op.opcode:
+        return None
+    if not _is_load(op) or "shared::cluster" not in op.opcode.text:
+        raise bad_ptx("only a copy from global memory to `.shared::cluster` can be multicast")
+    return op.source(op.take(index + 1, index + 2)[index], TYPES["b16"])
+
+
 def _alike(keys: list[Any]) -> Iterator[tuple[Any, list[int]]]:
     """Each different key, with the indices at which it stands."""
     for key in dict.fromkeys(keys):
@@ -92,7 +104,8 @@ def _copy_bulk(op: Operation) -> PtxStep:
     if "global" not in op.opcode:
         raise bad_ptx("the simulator does not support copies between the shared memories of a cluster")
     is_load, site, reduction = _is_load(op), op.site, op.opcode.choice(_REDUCTIONS, "")
-    texts = op.take(3 + is_load, 4 + is_load)
+    mask = _multicast_mask(op, 4)
+    texts = op.take(3 + is_load, 4 + is_load + (mask is not None))
     near, far = op.address(texts[not is_load], "shared"), op.address(texts[is_load], "global")
     size_slot, type = op.source(texts[2], U32), op.opcode.type if reduction else U32
     mbarrier_of = shared_address(op, texts[3]) if is_load else None
@@ -106,7 +119,8 @@ def _copy_bulk(op: Operation) -> PtxStep:
             shared, addresses = (end.of(strand)[chosen, None] + np.arange(0, size, CHUNK) for end in (near, far))
             transfers = _Transfers(site, threads, shared, addresses, np.full(shared.shape, CHUNK))
             if mbarrier_of:
-                transfers.load(strand.machine, mbarrier_of(strand)[chosen].tolist())
+                masks = None if mask is None else strand.read(mask)[chosen]
+                transfers.load(strand.machine, mbarrier_of(strand)[chosen], masks)
             else:
                 transfers.store(strand.machine, reduction, type)
 
@@ -141,7 +155,8 @@ def _plan_boxes(site: Site, threads: Array, value: TensorMapValue, shared: Array
 @instruction("cp.async.bulk.tensor cp.reduce.async.bulk.tensor", f"{_BULK} {_REDUCTIONS} tile 1d 2d 3d 4d 5d")
 def _copy_tensor(op: Operation) -> PtxStep:
     is_load, site, reduction = _is_load(op), op.site, op.opcode.choice(_REDUCTIONS, "")
-    texts = op.take(2 + is_load, 3 + is_load)
+    mask = _multicast_mask(op, 3)
+    texts = op.take(2 + is_load, 3 + is_load + (mask is not None))
     map_text, *coordinates = split_operands(texts[is_load][1:-1])
     corner_slots = op.sources(",".join(coordinates), S32, int(op.opcode.choice("1d 2d 3d 4d 5d")[0]))
     near, far = op.address(texts[not is_load], "shared"), op.address(f"[{map_text}]", "generic")
@@ -155,7 +170,8 @@ def _copy_tensor(op: Operation) -> PtxStep:
             value, threads, corners = tensor_maps.decode(content), everyone[chosen], all_corners[chosen]
             transfers = _plan_boxes(site, threads, value, near.of(strand)[chosen], corners)
             if mbarrier_of:
-                transfers.load(machine, mbarrier_of(strand)[chosen].tolist(), value.nan_fill)
+                masks = None if mask is None else strand.read(mask)[chosen]
+                transfers.load(machine, mbarrier_of(strand)[chosen], masks, value.nan_fill)
             else:
                 message = "a tensor store cannot start at negative coordinates, here {}"
                 _refuse_any(corners.min(1) < 0, threads, "out-of-bounds", message, corners)

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from tilekit.memory import Array
 from tilekit.simulator.bits import poison
 from tilekit.simulator.faults import Fault
-from tilekit.simulator.ordering import actor_of
+from tilekit.simulator.ordering import TIME_SHIFT, actor_of
 from tilekit.simulator.ptx.barriers import MBarrier
 from tilekit.simulator.ptx.code import WINDOWS
-from tilekit.simulator.ptx.hardware import COPIES, SHARED_START, WARP
+from tilekit.simulator.ptx.hardware import COPIES, SHARED_START, WARP, bad_ptx
 from tilekit.simulator.ptx.instructions.registry import SCOPES, SEMANTICS, instruction
 from tilekit.simulator.ptx.machine import PtxMachine, PtxStep, PtxStrand
 from tilekit.simulator.ptx.operands import Operation
 from tilekit.simulator.ptx.scalars import B64, PRED, U32
-from tilekit.simulator.shared import Access
+from tilekit.simulator.shared import RANK_SHIFT, Access, describe_address
 from tilekit.simulator.strands import Outcome, Passed, Stall
 
 _MODIFIERS = f"shared {SCOPES} {SEMANTICS}"
@@ -32,20 +33,35 @@ def shared_address(op: Operation, text: str) -> Callable[[PtxStrand], Array]:
 
 def find(machine: PtxMachine, thread: int, address: int) -> MBarrier:
     """The mbarrier, if the thread has the right to use it."""
-    program, clocks = thread // machine.stride, machine.clocks
-    barrier = machine.mbarriers.live.get((program, address))
+    cluster, clocks = thread // machine.cluster_stride, machine.clocks
+    barrier = machine.mbarriers.live.get((cluster, address))
     if barrier is None:
         help = "a barrier must come between `mbarrier.init` and its use by other threads"
-        raise Fault(
-            "barrier", f"no mbarrier is initialised at shared offset {address - SHARED_START}", thread, help=help
-        )
-    if (stamp := machine.shared.last_write(program, address)) != barrier.stamp:
+        place = describe_address(address, SHARED_START, clocks)
+        raise Fault("barrier", f"no mbarrier is initialised at {place}", thread, help=help)
+    if (stamp := machine.shared.last_write(cluster, address)) != barrier.stamp:
         raise Fault("barrier", f"{barrier} has been overwritten", thread, notes=[(clocks.site_of(stamp), "by this")])
     warp, founder = thread // WARP, actor_of(stamp)
-    if founder != warp % clocks.warps and stamp > clocks.known[warp, founder]:
+    if founder != warp % clocks.cluster_warps and stamp > clocks.known[warp, founder]:
         note = clocks.site_of(stamp), f"{clocks.describe(stamp)[0]} initialised it here"
         raise Fault("race", f"{barrier} is used with no barrier after its initialisation", thread, notes=[note])
     return barrier
+
+
+def deliver(machine: PtxMachine, access: Access, values: Array, mbarriers: Array) -> None:
+    """Write shared memory asynchronously. `access` is equal runs, each of which signals one of `mbarriers`."""
+    run = access.threads.size // mbarriers.size
+    threads = access.threads[::run]
+    if (is_apart := access.addresses[::run] >> RANK_SHIFT != mbarriers >> RANK_SHIFT).any():
+        message = "the mbarrier must be in the shared memory of the program that gets the data"
+        raise Fault("cluster", message, int(threads[is_apart.argmax()]))
+    barriers = list(map(partial(find, machine), threads.tolist(), mbarriers.tolist()))
+    actors = list(map(machine.mbarriers.actor, mbarriers.tolist()))
+    machine.shared.store(access._replace(actors=np.repeat(actors, run)), values)
+    for barrier, actor in zip(barriers, actors, strict=True):
+        barrier.copies.append((access.site, run * access.size))
+        barrier.gathered[actor] = machine.clocks.now
+    machine.note_progress()
 
 
 def _by_warp(strand: PtxStrand, addresses: Array, values: Array) -> Iterator[tuple[MBarrier, int, int, slice]]:
@@ -67,13 +83,11 @@ def _initialise(op: Operation) -> PtxStep:
         machine, threads, addresses = strand.machine, strand.lanes.threads, address_of(strand)
         counts = strand.read(count)
         # The bits are opaque. They differ from one time to the next, so that a second initialisation is a write.
-        bits = counts.astype(np.uint64) << 32 ^ poison(8).view(np.uint64) ^ machine.clocks.now >> 20
+        bits = counts.astype(np.uint64) << 32 ^ poison(8).view(np.uint64) ^ machine.clocks.now >> TIME_SHIFT
         machine.shared.store(Access(site, threads, addresses, 8), bits)
-        for program, address, arrivals in zip(
-            *(x.tolist() for x in (strand.lanes.programs, addresses, counts)), strict=True
-        ):
-            stamp = machine.shared.last_write(program, address)
-            machine.mbarriers.create(program, address, arrivals, stamp)
+        columns = threads // machine.cluster_stride, addresses, counts
+        for cluster, address, arrivals in zip(*(column.tolist() for column in columns), strict=True):
+            machine.mbarriers.create(cluster, address, arrivals, machine.shared.last_write(cluster, address))
 
     return step
 
@@ -90,7 +104,7 @@ def _invalidate(op: Operation) -> PtxStep:
                 raise Fault(
                     "async-hazard", f"{barrier} is invalidated before its copy is awaited", thread, notes=[note]
                 )
-            strand.machine.mbarriers.live.pop((thread // strand.machine.stride, barrier.address), None)
+            strand.machine.mbarriers.live.pop((thread // strand.machine.cluster_stride, barrier.address), None)
 
     return step
 
@@ -100,7 +114,8 @@ def _expect(op: Operation) -> PtxStep:
     address_of, size, site = shared_address(op, op.take(2)[0]), op.source(op.operands[1], U32), op.site
 
     def step(strand: PtxStrand) -> None:
-        for barrier, value, thread, run in _by_warp(strand, address_of(strand), strand.read(size)):
+        strand.machine.shared.visit(site, strand.lanes.threads, addresses := address_of(strand))
+        for barrier, value, thread, run in _by_warp(strand, addresses, strand.read(size)):
             barrier.expect(value * (run.stop - run.start), site, thread)
 
     return step
@@ -112,11 +127,14 @@ def _arrive(op: Operation) -> PtxStep:
     target, address_of, site = op.result(result, B64), shared_address(op, location), op.site
     operand = op.source(rest[0] if rest else "1", U32)
     expects, drops = "expect_tx" in op.opcode, op.opcode.name.endswith("drop")
+    if "shared::cluster" in op.opcode.text and result != "_":
+        raise bad_ptx("an arrival in `.shared::cluster` gives no state: its result must be `_`")
 
     def step(strand: PtxStrand) -> None:
         machine, phases = strand.machine, np.empty(strand.lanes.threads.size, np.uint64)
         machine.clocks.tick(site)  # So that having passed an earlier barrier does not count as knowing of this.
-        for barrier, value, thread, run in _by_warp(strand, address_of(strand), strand.read(operand)):
+        machine.shared.visit(site, strand.lanes.threads, addresses := address_of(strand))
+        for barrier, value, thread, run in _by_warp(strand, addresses, strand.read(operand)):
             barrier.settle()
             phases[run], count = barrier.phase, run.stop - run.start
             if expects:
@@ -167,7 +185,7 @@ def _wait(op: Operation) -> PtxStep:
         is_all_done = is_done.all()
         if not is_all_done and may_block and machine.impatient_at != machine.version:
             where = lanes.spread(addresses)
-            live, stride = machine.mbarriers.live, machine.stride
+            live, stride = machine.mbarriers.live, machine.cluster_stride
             return Stall(lanes.spread(~is_done), lambda thread: live[thread // stride, where[thread]].lacks(), True)
         for barrier, warps in waiters.items():
             barrier.admit(warps, site)

@@ -84,7 +84,7 @@ def look_up(text: str) -> tuple[Opcode, Implementation]:
 
 
 def _simplify(modifier: str) -> str:
-    """A cluster is one program here, and there are no caches to hint at."""
+    """There are no caches to hint at, and `Operation.address` tells the two kinds of `shared` apart."""
     head = modifier.partition("::")[0]
     if head in ("L1", "L2"):
         return "hint"

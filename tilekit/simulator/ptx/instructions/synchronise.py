@@ -113,13 +113,13 @@ def _proxy_fence(op: Operation) -> PtxStep:
     return lambda strand: strand.machine.clocks.fence_proxy(strand.lanes.distinct_warps)
 
 
-@instruction("fence membar", f"sc gl {SCOPES} {SEMANTICS}")
+@instruction("fence membar fence.mbarrier_init", f"sc gl {SCOPES} {SEMANTICS}")
 def _fence(op: Operation) -> PtxStep:
     op.code.has_fences = True
     return lambda strand: strand.machine.clocks.fence(strand.lanes.distinct_warps)
 
 
-@instruction("fence.proxy fence.mbarrier_init membar.proxy", f"alias tensormap::generic {SCOPES} {SEMANTICS}")
+@instruction("fence.proxy membar.proxy", f"alias tensormap::generic {SCOPES} {SEMANTICS}")
 def _other_fence(op: Operation) -> PtxStep:
     return do_nothing
 

@@ -33,7 +33,7 @@ from tilekit.simulator.ptx.machine import PtxStep, PtxStrand
 from tilekit.simulator.ptx.operands import Operation
 from tilekit.simulator.ptx.scalars import B32, B64, Type
 from tilekit.simulator.ptx.tensor_maps import swizzle
-from tilekit.simulator.shared import Access
+from tilekit.simulator.shared import RANK_SHIFT, Access
 from tilekit.simulator.strands import Flight, InFlight, Outcome, await_whole_warps
 
 _ROWS = 64
@@ -65,6 +65,7 @@ def _read_operand(strand: PtxStrand, site: Site, slot: int, type: Type, extent: 
         raise Fault("bad-descriptor", message, int(strand.lanes.threads[differs.argmax()]))
     addresses = np.concatenate([_chunk_addresses(one, extent, is_mn_major) for one in descriptors[:, 0].tolist()])
     threads = strand.lanes.threads[::WARPGROUP].repeat(2 * extent)
+    addresses += machine.ranks[threads] << RANK_SHIFT
     actors = machine.clocks.actor(TENSOR_CORES, threads // WARP)
     bits = machine.shared.load(Access(site, threads, addresses, 16, actors, is_async_proxy=True, sharers=4))
     values = multiplicands(bits.view(type.raw), type)
