@@ -54,7 +54,7 @@ def sources(values: Iterable[Value], through: Callable[[Op], bool]) -> list[Valu
 def is_local(op: Op) -> bool:
     """Whether `op` only rearranges its operands, or combines them element by element."""
     rearranges = op.kind.rearranges and op.kind not in (tt.SPLAT, ttg.CONVERT)  # these begin a tile, or a layout
-    return rearranges or (op.kind.elementwise and not op.kind.effect)
+    return rearranges or (op.kind.elementwise and not op.effect)
 
 
 def loads_feeding_dots(loop: Op, fewest_axes: int = 2) -> dict[Op, Op]:
