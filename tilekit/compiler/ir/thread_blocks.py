@@ -7,6 +7,15 @@ which arrives as three hidden arguments. For a grid of 1,000 programs:
     ThreadBlocks(programs=8)     125 blocks; block 3 runs programs 24 to 31
     ThreadBlocks(cluster=16)     1,008 blocks; the last 8 have no program
     ThreadBlocks(loops=True)     132 blocks, if so many are resident; block 3 runs programs 3, 135, 267, ...
+
+Programs may also take their turns in another order, the longest first. Say that they grow along axis 0, and call each
+place on the later axes a row. The last rows, as many as hold more than `together` programs, run side by side. The
+others keep to themselves, for the sake of the cache. With `is_reversed` and `together=4`, a grid of (3, 4) has the turns:
+
+    row 0    2  1  0
+    row 1    5  4  3
+    row 2   10  8  6
+    row 3   11  9  7
 """
 
 from __future__ import annotations
@@ -31,6 +40,9 @@ class ThreadBlocks(NamedTuple):
     loops: bool = False  # a block goes on to further programs, so the code is right for any number of blocks
     axes: int = 3  # the grid has size 1 on all further axes
     fewest: int = 0  # programs
+    uneven_axis: int = 0
+    is_reversed: bool = False  # along that axis
+    together: int = 0
 
     def suits(self, grid: Sequence[int]) -> bool:
         total = math.prod(grid)
@@ -43,6 +55,16 @@ class ThreadBlocks(NamedTuple):
             clusters = min(clusters, max(1, resident // self.cluster))
         return clusters * self.cluster
 
+    def turn_of(self, program: Sequence[int], grid: Sequence[int]) -> int:
+        """The number of `program` in the order in which blocks take them."""
+        axis, number = self.uneven_axis, program[0] + grid[0] * (program[1] + grid[1] * program[2])
+        inner, length, rows = math.prod(grid[:axis]), grid[axis], math.prod(grid[axis + 1 :])
+        place = length - 1 - program[axis] if self.is_reversed else program[axis]
+        row, width = number // (inner * length), min(self.together // (inner * length) + 1, rows)
+        first = rows - width
+        turn = row * length + place if row < first else first * length + place * width + row - first
+        return turn * inner + number % inner
+
     def emulated(
         self, grid: Sequence[int], only: Sequence[Sequence[int]] | None = None
     ) -> tuple[tuple[int, int, int], list[tuple[int, int, int]] | None]:
@@ -53,8 +75,7 @@ class ThreadBlocks(NamedTuple):
         count = self.count(grid)
         if only is None:
             return (self.count(grid, -(-count // 2)), 1, 1), None
-        numbers = (x + grid[0] * (y + grid[1] * z) for x, y, z in only)
-        clusters = sorted({number // (self.programs * self.cluster) for number in numbers})
+        clusters = sorted({self.turn_of(program, grid) // (self.programs * self.cluster) for program in only})
         return (count, 1, 1), [(each * self.cluster + rank, 0, 0) for each in clusters for rank in range(self.cluster)]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tilekit.compiler.dialects import arith, tt, ttg
+from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Kernel, Op, Value, scalar
 from tilekit.compiler.ir.thread_blocks import THREAD_BLOCKS, UNSUITED_GRID, ThreadBlocks
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
@@ -25,6 +25,15 @@ def obstacle_to_remapping(kernel: Kernel) -> str | None:
             return "a print or an assertion would name the block, and not the program"
         if _KNOWS_ITS_BLOCK.search(op.attrs.get("asm", "")):
             return "inline PTX takes the program for a block"
+    return None
+
+
+def obstacle_to_reordering(kernel: Kernel) -> str | None:
+    """Why programs must start in the order of their ids, and as many at once as fit."""
+    for op in kernel.walk():
+        polls = op.attrs.get("volatile") or (op.kind.atomic and op.result.users)
+        if polls or op.kind is scf.WHILE or (op.kind is tt.INLINE_ASM and op.effect):
+            return "one program may wait for another"
     return None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tilekit.compiler.passes.manager import Pass
 from tilekit.compiler.passes.order import ttgir_passes
 from tilekit.compiler.targets.nvidia.mma.plan_dots import plan_dots
+from tilekit.compiler.targets.nvidia.schedule.balance_programs import balance_programs
 from tilekit.compiler.targets.nvidia.schedule.gather_loads import gather_loads
 from tilekit.compiler.targets.nvidia.schedule.overlap_dots import overlap_dots
 from tilekit.compiler.targets.nvidia.schedule.ping_pong import drop_blocked_turns
@@ -14,7 +15,7 @@ from tilekit.compiler.targets.nvidia.tma.store_in_background import store_in_bac
 
 def nvidia_passes() -> list[Pass]:
     return ttgir_passes(
-        on_blocks=[specialize_warps, store_in_background],
+        on_blocks=[specialize_warps, store_in_background, balance_programs],
         planning_dots=[plan_dots],
         on_dots=[overlap_dots],
         on_layouts=[gather_loads],

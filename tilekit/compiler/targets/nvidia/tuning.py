@@ -24,6 +24,9 @@ class ScheduleTuning:
     interleaved_most_registers: int  # of results and operands; with more, ptxas runs the dots one at a time
     interleaved_fewest_stages: int  # to release a stage an iteration late, and still fetch an iteration ahead
 
+    # `balance-programs`
+    last_waves_warps: int  # of the programs that are sorted by length; more would share too little in L2
+
     # `gather-loads`
     gathered_registers: range
     gathered_most_warps: int
@@ -58,6 +61,7 @@ H100_SCHEDULE = ScheduleTuning(
     deferred_most_registers=176,
     interleaved_most_registers=208,
     interleaved_fewest_stages=3,
+    last_waves_warps=3072,
     gathered_registers=range(12, 65),
     gathered_most_warps=8,
 )
