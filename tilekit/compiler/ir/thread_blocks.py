@@ -10,7 +10,7 @@ which arrives as three hidden arguments. For a grid of 1,000 programs:
 
 Programs may also take their turns in another order, the longest first. Say that they grow along axis 0, and call each
 place on the later axes a row. The last rows, as many as hold more than `together` programs, run side by side. The
-others keep to themselves, for the sake of the cache. With `is_reversed` and `together=4`, a grid of (3, 4) has the turns:
+others keep to themselves, for the sake of the cache. With `is_reversed` and `together=4`, a grid of (3, 4) goes:
 
     row 0    2  1  0
     row 1    5  4  3
