@@ -16,6 +16,20 @@ from tilekit.debug.dap.transport import Transport
 
 RECORDING = Path(__file__).with_name("recordings") / "version1.tkrec"
 PATIENCE = 120
+TWO_TASKS = """
+import tilekit
+import tilekit.language as tl
+import tilekit.tlx as tlx
+
+@tilekit.jit
+def fill(x):
+    with tlx.async_tasks():
+        with tlx.async_task("default"):
+            tl.store(x, 0)
+        with tlx.async_task(num_warps=1):
+            tl.store(x + 1, 1)
+            tl.store(x + 2, 2)
+"""
 
 
 class Editor:
@@ -64,6 +78,11 @@ class Editor:
     def move(self, command, **arguments):
         self.ask(command, threadId=1, **arguments)
         return self.wait_for("stopped")
+
+    def events_before_answer(self, command, /, **arguments):
+        self.events.clear()
+        self.ask(command, **arguments)
+        return [each["event"] for each in self.events if each["event"] != "output"]
 
     def frames(self):
         return self.ask("stackTrace", threadId=1)["stackFrames"]
@@ -246,12 +265,42 @@ def test_a_failed_assertion_stops_in_the_launch_that_wrote_the_tensor(editor, sc
     assert [each["launchIndex"] for each in editor.ask("tilekit/launches")["launches"]] == [1, 2, 3]
 
     editor.move("tilekit/switchLaunch", kernel="scale", launchIndex=1)
-    editor.wait_for("continued")
     assert editor.evaluate("x_ptr[3]") == editor.evaluate("(x_ptr[...])[3]") == "3.0"
     editor.move("continue")
     assert editor.ask("tilekit/programs")["launchIndex"] == 2
     editor.ask("continue", threadId=1)
     assert editor.wait_for("exited")["exitCode"] == 1
+
+
+def test_a_response_parts_the_end_of_a_stop_from_the_next_stop(editor, script):
+    """Without the first event VS Code goes on describing the old stop, and with the two adjacent it may forget both."""
+    editor.ask("launch", program=str(script), cwd=str(script.parent), stopOnEntry=True)
+    editor.ask("configurationDone")
+    editor.wait_for("stopped")
+    assert editor.events_before_answer("evaluate", expression="BLOCK") == []
+    for command, arguments, place in [
+        ("tilekit/switchProgram", {"programId": [3, 0, 0]}, "launch 1, program (3, 0, 0)"),
+        ("evaluate", {"expression": "next 2", "context": "repl"}, "launch 1, program (3, 0, 0)"),
+        ("tilekit/switchLaunch", {"kernel": "scale", "launchIndex": 2}, "launch 2"),
+        ("tilekit/switchLaunch", {"kernel": "scale", "launchIndex": 1}, "launch 1"),
+    ]:
+        assert editor.events_before_answer(command, **arguments) == ["continued"]
+        assert place in editor.wait_for("stopped")["description"]
+        editor.ask("threads")
+        assert [each["event"] for each in editor.events].count("continued") == 1
+
+
+def test_stepping_one_task_ends_the_stop_of_another(editor, tmp_path):
+    file = tmp_path / "tasks.py"
+    file.write_text(TWO_TASKS)
+    editor.ask("launch", program=str(file), kernel="fill", generate=True)
+    editor.ask("setBreakpoints", source={"path": str(file)}, breakpoints=[{"line": len(TWO_TASKS.splitlines()) - 1}])
+    editor.ask("configurationDone")
+    task = editor.wait_for("stopped")["threadId"]
+    assert task != 1
+    assert editor.events_before_answer("next", threadId=task) == []
+    assert editor.wait_for("stopped")["threadId"] == task
+    assert editor.events_before_answer("next", threadId=1) == ["continued"]
 
 
 def test_a_module_with_a_relative_import_runs_to_a_breakpoint_in_a_helper(editor, script, line_of):

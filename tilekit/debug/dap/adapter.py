@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,21 @@ _REASONS = {
     "failure": "exception",
 }
 _SECONDS_TO_END = 1.0  # that the script is given to unwind once the client has gone
+
+
+@dataclass(frozen=True)
+class _Place:
+    session: Session
+    stop: Stop
+    program: tuple[int, ...]
+
+    @classmethod
+    def of(cls, console: Console) -> _Place:
+        return cls(console.session, console.session.stop, console.session.program)
+
+    def is_left(self, console: Console) -> bool:
+        now = console.session
+        return console.is_leaving or now is not self.session or now.stop is not self.stop or now.program != self.program
 
 
 class Adapter:
@@ -157,8 +173,10 @@ class Adapter:
             request = self._queued.get()
             if request is None:
                 raise Quit
-            before = console.session, console.session.stop, console.session.program
+            before = _Place.of(console)
             if move := _move_for(request, console.session):
+                if _arguments_of(request).get("threadId") != _stopped_thread(console.session):
+                    self._report_running()  # a step ends only its own thread's stop
                 self.transport.respond(request, {"allThreadsContinued": True})
                 console.frame = 0
                 # After a failure, to continue is to let the script end.
@@ -167,20 +185,32 @@ class Adapter:
                 )
                 if not console.is_leaving:
                     move()
+                _leave_ended_replay(console, session)
             else:
-                self._answer(request, inspection.handler(request["command"]))
-            if console.session is not session and console.session.stop.is_final:
-                console.enter(session)
-            now = console.session
-            has_moved = now is not before[0] or now.stop is not before[1] or now.program != before[2]
-            if has_moved and not now.stop.is_final:
-                if not move:  # VS Code describes a stop for as long as it has not heard of its end
-                    self.transport.event("continued", threadId=1, allThreadsContinued=True)
+                self._answer(request, partial(self._inspect, inspection, request["command"], session))
+            if before.is_left(console) and not console.is_leaving and not console.session.stop.is_final:
                 inspection = self._report_stop(console)
         self._is_stopped = False
         self._refuse_queued()
-        if not _move_for(request or {}, session):
-            self.transport.event("continued", threadId=1, allThreadsContinued=True)
+
+    def _inspect(self, inspection: Inspection, command: str, session: Session, arguments: Message) -> Message | None:
+        """Some of these requests move too, such as a switch of program, and the client cannot know that."""
+        console = inspection.console
+        before = _Place.of(console)
+        try:
+            return inspection.handler(command)(arguments)
+        finally:
+            _leave_ended_replay(console, session)
+            if before.is_left(console):
+                self._report_running()
+
+    def _report_running(self) -> None:
+        """A response must come between this and the next `stopped`.
+
+        VS Code describes a stop until it hears of its end. It takes adjacent events in one go, and acts on `continued`
+        last, so it would forget the new stop with the old one.
+        """
+        self.transport.event("continued", threadId=1, allThreadsContinued=True)
 
     def _refuse_queued(self) -> None:
         while not self._queued.empty():
@@ -201,7 +231,7 @@ class Adapter:
             "reason": _REASONS.get(stop.reason, stop.reason),
             "description": stop.message.partition("\n")[0] or heading(session).replace("`", ""),
             "text": stop.message,
-            "threadId": session.cursor.stepper.thread + 1,
+            "threadId": _stopped_thread(session),
             "allThreadsStopped": True,
             "hitBreakpointIds": [stop.breakpoint.number] if stop.breakpoint else [],
         }
@@ -210,9 +240,22 @@ class Adapter:
         return Inspection(console, self.settings)
 
 
-def _move_for(request: Message, session: Session) -> Callable[[], Stop] | None:
+def _leave_ended_replay(console: Console, session: Session) -> None:
+    if console.session is not session and console.session.stop.is_final:
+        console.enter(session)
+
+
+def _stopped_thread(session: Session) -> int:
+    return session.cursor.stepper.thread + 1
+
+
+def _arguments_of(request: Message) -> Message:
     arguments = request.get("arguments")
-    arguments = arguments if isinstance(arguments, dict) else {}
+    return arguments if isinstance(arguments, dict) else {}
+
+
+def _move_for(request: Message, session: Session) -> Callable[[], Stop] | None:
+    arguments = _arguments_of(request)
     by_op, thread = arguments.get("granularity") == "instruction", arguments.get("threadId")
     task = thread - 1 if isinstance(thread, int) and thread > 1 else None
     backwards: dict[str, Callable[[], Stop]] = {
