@@ -5,7 +5,7 @@
 
 Both servers get the same edits over standard input and output, one server at a time. Waits are medians of wall-clock
 time from sending a message to reading its answer. CPU time is the server's own, which other load on the machine
-disturbs far less. Memory is the resident set. Needs Linux's /proc.
+disturbs far less. Memory is the resident set. Each figure is printed when it is known. Needs Linux's /proc.
 """
 
 import argparse
@@ -24,6 +24,8 @@ from tests.lsp.client import TILEKIT, Client, range_of
 
 REPEATS = 15
 TYPING_PAUSE_SECONDS = 0.25
+QUESTIONS = 50
+QUESTION_PAUSE_SECONDS = 0.05  # a question leaves the server no work to finish
 CAPABILITIES = {"textDocument": {"publishDiagnostics": {"versionSupport": True}}}
 
 
@@ -96,31 +98,44 @@ class Typist:
         self.client.ask("completion", self.uri, (self.line, self.end - 1))
 
 
-def latencies(command: tuple[str, ...], folder: Path, text: str, repeats: int) -> dict[str, float]:
+def latencies(command: tuple[str, ...], folder: Path, text: str, repeats: int) -> Iterator[tuple[str, float]]:
     typist = Typist(command, folder, text)
     pid = typist.client.process.pid
+    yield "start to first diagnostics, ms", 1000 * typist.opening_seconds
     wait_until_idle(pid)
-    figures = {"start to first diagnostics, ms": 1000 * typist.opening_seconds}
-    figures["  CPU ms until idle"] = cpu_milliseconds(pid)
-    for name, action, count in [
-        ("edit to diagnostics", typist.type_undefined_name, repeats),
-        ("new line to diagnostics", partial(typist.type_undefined_name, on_new_line=True), repeats),
-        ("hover", typist.hover, 50),
-        ("completion", typist.complete, 50),
+    yield "  CPU ms until idle", cpu_milliseconds(pid)
+    type_new_line = partial(typist.type_undefined_name, on_new_line=True)
+    for name, action, count, pause in [
+        ("edit to diagnostics", typist.type_undefined_name, repeats, TYPING_PAUSE_SECONDS),
+        ("new line to diagnostics", type_new_line, repeats, TYPING_PAUSE_SECONDS),
+        ("hover", typist.hover, QUESTIONS, QUESTION_PAUSE_SECONDS),
+        ("completion", typist.complete, QUESTIONS, QUESTION_PAUSE_SECONDS),
     ]:
         waits, cpu_before = [], cpu_milliseconds(pid)
         for number in range(count):
-            time.sleep(TYPING_PAUSE_SECONDS)
+            time.sleep(pause)
             started = time.perf_counter()
             action(number)
             waits.append(time.perf_counter() - started)
-        figures[f"{name}, ms"] = 1000 * statistics.median(waits)
-        figures[f"  CPU ms per {name.partition(' to')[0]}"] = (cpu_milliseconds(pid) - cpu_before) / count
+        yield f"{name}, ms", 1000 * statistics.median(waits)
+        yield f"  CPU ms per {name.partition(' to')[0]}", (cpu_milliseconds(pid) - cpu_before) / count
         wait_until_idle(pid)
-    figures["server's memory, MB"] = resident_megabytes(pid)
-    figures["  with its workers"] = sum(map(resident_megabytes, (pid, *children(pid))))
+    yield "server's memory, MB", resident_megabytes(pid)
+    yield "  with its workers", sum(map(resident_megabytes, (pid, *children(pid))))
     typist.client.process.kill()
-    return figures
+
+
+def compare(folder: Path, text: str, repeats: int, pyright: str | None) -> None:
+    title = f"{len(text.splitlines()):,} lines"
+    print(f"\n{title:<34}{'tilekit':>9}", flush=True)
+    ours = {}
+    for name, figure in latencies(TILEKIT, folder, text, repeats):
+        ours[name] = figure
+        print(f"{name:<34}{figure:>9,.1f}", flush=True)
+    if pyright:
+        print(f"\n{title:<34}{'tilekit':>9}{'pyright':>9}{'ratio':>8}", flush=True)
+        for name, theirs in latencies((pyright, "--stdio"), folder, text, repeats):
+            print(f"{name:<34}{ours[name]:>9,.1f}{theirs:>9,.1f}{theirs / max(ours[name], 0.1):>7.1f}x", flush=True)
 
 
 def memory_over_edits(folder: Path, text: str, edits: int) -> Iterator[tuple[int, float]]:
@@ -150,15 +165,11 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        for sample, repeats in [(text, REPEATS), *([(enlarged(text, options.lines), 3)] if options.lines else [])]:
-            ours = latencies(TILEKIT, folder, sample, repeats)
-            theirs = latencies((pyright, "--stdio"), folder, sample, repeats) if pyright else {}
-            print(f"\n{f'{len(sample.splitlines()):,} lines':<34}{'tilekit':>9}{'pyright':>9}{'ratio':>8}")
-            for name, figure in ours.items():
-                peer = f"{theirs[name]:>9,.1f}{theirs[name] / max(figure, 0.1):>7.1f}x" if theirs else ""
-                print(f"{name:<34}{figure:>9,.1f}{peer}", flush=True)
+        compare(folder, text, REPEATS, pyright)
+        if options.lines:
+            compare(folder, enlarged(text, options.lines), 3, pyright)
         if options.edits >= 5:
-            print("\nmemory of the server and its compile worker")
+            print("\nmemory of the server and its compile worker", flush=True)
             for number, megabytes in memory_over_edits(folder, text, options.edits):
                 print(f"after {number:>5,} edits {megabytes:>6.0f} MB", flush=True)
 
