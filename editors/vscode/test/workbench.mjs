@@ -88,6 +88,16 @@ export class Workbench {
     await (await this.see(selector, text)).click();
   }
 
+  /** A click on a pane's header toggles it, and VS Code does not update the header of a pane that is folded. */
+  async showPanes(titles, isExpanded) {
+    for (const title of titles) {
+      const header = await this.see(".pane-header", title);
+      if ((await header.getAttribute("aria-expanded")) !== `${isExpanded}`) {
+        await header.locator(".twisty-container").click();
+      }
+    }
+  }
+
   async press(key, times) {
     for (let count = 0; count < times; count++) {
       await this.page.keyboard.press(key);
