@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.ide.check.samples import analysed, cases, problems
+from tests.ide.check.samples import PATH, analysed, cases, problems
+from tilekit.compiler.ir.verifier import verify
+from tilekit.ide import Workspace, list_kernels, specialise
+from tilekit.ide.check.autofix.applying import edited
 
 
 def each_of(kind):
@@ -24,6 +27,20 @@ def test_one_mistake_gives_one_error(case):
 @each_of("warnings")
 def test_one_slip_gives_one_warning(case):
     assert_finds_only_the_mistake(case, "warning")
+
+
+def test_half_of_the_mistakes_have_a_fix_after_which_they_check_clean_and_compile():
+    mistakes, mended = [*cases("errors"), *cases("warnings")], 0
+    for case in mistakes:
+        fix = problems(analysed(case.text))[0].fix
+        if fix and not problems(analysed(text := edited(case.text, fix.edits))):
+            workspace = Workspace()
+            workspace.set_text(PATH, text)
+            kernels = list_kernels(workspace, PATH)
+            for kernel in kernels:
+                verify(specialise(kernel).build())
+            mended += bool(kernels)
+    assert mended >= len(mistakes) / 2
 
 
 @each_of("right")

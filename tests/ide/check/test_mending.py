@@ -134,6 +134,7 @@ def test_an_error_is_mended(body):
         "y = «¦tl.»abs(x) + «¦tl.»abs(-x)",
         "offsets = cols; y = «ofsets¦offsets» + «ofsets¦offsets»",
         "«¦x = »x.to(tl.float16)",
+        "x «==¦=» x * 2",
     ],
 )
 def test_what_was_written_as_for_pytorch_is_mended(line):
@@ -167,6 +168,8 @@ def test_what_was_written_as_for_pytorch_is_mended(line):
         "tl.store(q + rows[:, None] * N + cols[None, :], x[None, :], mask=live)",
         "o = rows[:, None] * N + cols[None, :]; "
         f"x = tl.load(p + o, mask=«rows[:, None] < M¦{LIVE}», other=0.0); tl.store(q + o, x, mask={LIVE})",
+        "tl.store(q + rows[:, None] * N + cols[None, :], 0, mask=(rows[:, None] < M) «|¦&» (cols[None, :] < N))",
+        'x = tl.load(p + cols, cols < N); tl.store(q, tl.max(tl.where(cols < N, x, «0.0¦-float("inf")»)))',
     ],
 )
 def test_a_mask_is_found_built_or_narrowed(body):
@@ -199,6 +202,38 @@ TUNED = '@triton.autotune([triton.Config({"BLOCK": «1000¦1024»})], key=["n"])
 )
 def test_a_launch_is_mended(decorator, launch):
     assert_mends(IMPORTS + HOST.format(decorator, launch))
+
+
+UNMASKED = """@triton.jit
+def kernel(p, q, n, {}BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    {}
+
+kernel[(4,)](torch.empty(500), torch.empty(500), 500, {}BLOCK=128)
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "tl.store(q + at, 1.0«¦, mask=at < n»)",
+        'tl.store(q, tl.max(tl.load(p + at«¦, mask=at < n, other=-float("inf")»)))',
+        "x = tl.load(p + at«¦, mask=at < n, other=0.0»); tl.store(q, tl.sum(tl.where(at < n, x, 0.0)))",
+    ],
+)
+def test_a_kernel_with_no_mask_at_all_gets_its_first(line):
+    assert_mends(IMPORTS + UNMASKED.format("", line, ""))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [("m, ", "tl.store(q + at, 1.0)", "9, "), ("", "q += 8; tl.store(q + at, 1.0)", "")],
+    ids=["which size", "a moved pointer"],
+)
+def test_no_first_mask_is_made_up(parts):
+    assert [(each.code, each.fix) for each in problems(analysed(IMPORTS + UNMASKED.format(*parts)))] == [
+        ("out-of-bounds", None)
+    ]
 
 
 def test_a_kernel_gets_the_decorator_that_it_lacks():

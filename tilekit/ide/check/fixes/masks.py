@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 import tilekit.language as tl
 from tilekit.compiler.frontend.builtins import builtin_for
 from tilekit.diagnostics import Edit, Fix
-from tilekit.ide.check.fixes.edits import keyword_added, keyword_removed
+from tilekit.ide.check.fixes.edits import between, keyword_added, keyword_removed, marks_in
 from tilekit.ide.check.fixes.padding import filler
 from tilekit.ide.check.fixes.site import Site, names_in
 
@@ -147,10 +147,32 @@ def _is_on(site: Site, bound: _Bound, indices: set[str]) -> bool:
 
 def _missing_mask(site: Site, call: ast.Call) -> str:
     """What the access's own mask, if any, lacks. Empty if that is not clear."""
-    pointer = site.arguments(call)["pointer"]
-    shape, indices = site.shape(pointer), list(_indices(site, pointer, "", set()))
     masks = [mask for each in accesses(site) if (mask := mask_of(site, each))]
     masks += [value for name in site.stores for _, each in site.assignments(name) if (value := each.value)]
+    if mask := _taken_from(site, call, masks):
+        return mask
+    if site.diagnostic.code != "out-of-bounds":
+        return ""
+    # A condition may just choose among valid elements, so it counts only where the access is known to overrun.
+    choices = [site.operand(each) for each in site.nodes if site.callee(each) is tl.where]
+    return _taken_from(site, call, [*masks, *filter(None, choices)]) or _by_unused_size(site, call)
+
+
+def _by_unused_size(site: Site, call: ast.Call) -> str:
+    """For `tensor + index`, in a function that is given one integer for which it has no use."""
+    parameters = site.function.header.parameters
+    used = {each.id for each in site.nodes if isinstance(each, ast.Name)}
+    unused = [each for each in parameters if each.name not in used and site.tile(each.span)]
+    match site.arguments(call)["pointer"], [each.name for each in unused if site.is_integer(each.span)]:
+        case ast.BinOp(left=ast.Name(id=tensor), op=ast.Add(), right=ast.Name() as index), [size]:
+            if tensor not in site.stores and len(site.shape(index)) == 1 and mask_of(site, call) is None:
+                return f"{index.id} < {size}"
+    return ""
+
+
+def _taken_from(site: Site, call: ast.Call, masks: list[ast.expr]) -> str:
+    pointer = site.arguments(call)["pointer"]
+    shape, indices = site.shape(pointer), list(_indices(site, pointer, "", set()))
     covered = {each.vector for each in _bounds(site, mask_of(site, call)) if each}
     candidates = [each for mask in masks for each in _bounds(site, mask) if each and each.vector not in covered]
     indices += _sums_named_elsewhere(site, pointer, {each.vector for each in candidates} - dict(indices).keys())
@@ -187,6 +209,14 @@ def guard(site: Site) -> Fix | None:
     if edit is None and "mask" not in given:
         edit = keyword_added(site.source, site.span(call), text)
     return edit and Fix(f"Add `{text}`", (edit,))
+
+
+def both_bounds(site: Site) -> Fix | None:
+    either = site.node
+    if not isinstance(either, ast.BinOp) or not isinstance(either.op, ast.BitOr):
+        return None
+    place = next(marks_in(site.source, between(site.span(either.left), site.span(either.right)), "|"))
+    return Fix("Join the bounds with `&`", (Edit(place, "&"),))
 
 
 def _instead_of(site: Site, call: ast.Call, keyword: str, text: str) -> Edit | None:

@@ -65,3 +65,15 @@ def neutral(site: Site) -> Fix | None:
         return Fix(f"Pad with `{value}`", site.replaced(other, value))
     edit = keyword_added(site.source, site.span(load), f"other={value}")
     return edit and Fix(f"Add `other={value}`", (edit,))
+
+
+def neutral_choice(site: Site) -> Fix | None:
+    """The same for `tl.where(mask, x, 0.0)`."""
+    choice = site.node
+    if not isinstance(choice, ast.Call) or site.callee(choice) is not tl.where:
+        return None
+    other = site.arguments(choice).get("y")
+    if not isinstance(other, ast.Constant) or set(_directions(site, choice, 1, set())) not in ({-1}, {1}):
+        return None
+    value = filler(site, choice)
+    return Fix(f"Pad with `{value}`", site.replaced(other, value))

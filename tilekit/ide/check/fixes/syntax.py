@@ -8,7 +8,7 @@ import itertools
 import tilekit.language as tl
 from tilekit.diagnostics import Edit, Fix
 from tilekit.ide.check.fixes.conversions import is_term
-from tilekit.ide.check.fixes.edits import before, comments_in, operands_as_call
+from tilekit.ide.check.fixes.edits import before, between, comments_in, marks_in, operands_as_call
 from tilekit.ide.check.fixes.site import Site
 from tilekit.language.extra.catalogue import FUNCTIONS
 
@@ -149,3 +149,12 @@ def assignment(site: Site) -> Fix | None:
     if not isinstance(operand, ast.Name) or not isinstance(statement := site.parent(call), ast.Expr):
         return None
     return Fix(f"Assign the result to `{operand.id}`", (Edit(before(site.span(statement)), f"{operand.id} = "),))
+
+
+def comparison_for_assignment(site: Site) -> Fix | None:
+    match site.statement:
+        case ast.Expr(value=ast.Compare(left=ast.Name() as name, ops=[ast.Eq()], comparators=[value])) as statement:
+            if site.span(statement)[:3] == site.span(name)[:3]:  # in no brackets
+                place = next(marks_in(site.source, between(site.span(name), site.span(value)), "=="))
+                return Fix(f"Assign to `{name.id}`", (Edit(place, "="),))
+    return None
