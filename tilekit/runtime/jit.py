@@ -79,16 +79,16 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
         self._specializations: dict[Hashable, CompiledKernel] = {}
         self._fingerprint: Fingerprint | None = None
         self._pinned_keywords: Mapping[str, Any] = {}
-        self._fast_path, self._fast_path_backend = FastPath(self._launch), ""
+        self.fast_path, self._fast_path_backend = FastPath(self._launch), ""
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         # A program that wraps `run`, on the class or on one kernel, expects every launch to pass through it.
         if grid is None or type(self).run is not _OWN_RUN or "run" in self.__dict__:
             return super().__getitem__(grid)
-        return types.MethodType(self._fast_path.launch, grid)
+        return types.MethodType(self.fast_path.launch, grid)
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
-        return self._fast_path.launch(WARMUP if warmup else grid, *args, **kwargs)
+        return self.fast_path.launch(WARMUP if warmup else grid, *args, **kwargs)
 
     def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Specialization:
         """The general path: every launch that the fast path has no shortcut for."""
@@ -111,9 +111,9 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
 
     def _fast_path_for(self, backend: str) -> FastPath:
         if backend != self._fast_path_backend:
-            self._fast_path.forget()
-            self._fast_path, self._fast_path_backend = backends.named(backend).fast_path(self, self._launch), backend
-        return self._fast_path
+            self.fast_path.forget()
+            self.fast_path, self._fast_path_backend = backends.named(backend).fast_path(self, self._launch), backend
+        return self.fast_path
 
     def specialization(self, described: Mapping[str, Any], options: CompileOptions) -> CompiledKernel:
         self._catch_up()
@@ -122,7 +122,9 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
             self._specializations.setdefault(key, CompiledKernel(self, dict(described), options))
         return self._specializations[key]
 
-    def pinned(self, described: Mapping[str, Any], keywords: Mapping[str, Any] | None = None) -> JITFunction[Any]:
+    def pinned(
+        self, described: Mapping[str, Any], keywords: Mapping[str, Any] | None = None, is_vouched_for: bool = False
+    ) -> JITFunction[Any]:
         """A twin whose launches keep these types, where this function's go by the values, and these launch keywords."""
         twin: JITFunction[Any] = JITFunction(self.fn, plugins=self.plugins)
         twin._pinned_keywords = keywords or {}
@@ -130,7 +132,9 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
             given = described[param.name]
             if isinstance(given, Runtime):
                 is_plain = given.divisibility == 1
-                twin.params[index] = replace(param, annotated_dtype=given.dtype, do_not_specialize=is_plain)
+                twin.params[index] = replace(
+                    param, annotated_dtype=given.dtype, do_not_specialize=is_plain, is_vouched_for=is_vouched_for
+                )
             elif not isinstance(given, HostDescriptor | tuple):
                 twin.params[index] = replace(param, annotation="constexpr")
         return twin
@@ -138,7 +142,7 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
     def _catch_up(self) -> None:
         if self.watched.have_changed():
             with compiling():  # so that no other thread is half way through its reads
-                self._fast_path.forget()
+                self.fast_path.forget()
                 self.watched.exchange(self._specializations)
 
     @property
@@ -152,7 +156,7 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
         """Drop every specialisation."""
         self._specializations.clear()
         self.watched.clear()
-        self._fast_path.forget()
+        self.fast_path.forget()
 
     @property
     def device_caches(self) -> DeviceCaches:
@@ -161,7 +165,7 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
     def add_pre_run_hook(self, hook: Callable[..., Any]) -> None:
         """Call `hook` before each launch, with the launch's arguments."""
         self.pre_run_hooks.append(hook)
-        self._fast_path.forget()
+        self.fast_path.forget()
 
     @property
     def plugins(self) -> tuple[str, ...]:

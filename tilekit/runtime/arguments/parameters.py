@@ -60,6 +60,7 @@ class KernelParam:
     annotated_dtype: dtypes.dtype | None
     do_not_specialize: bool
     do_not_specialize_on_alignment: bool
+    is_vouched_for: bool = False  # the caller has checked that it is a tensor of that dtype, on the current GPU
 
     @property
     def is_constexpr(self) -> bool:

@@ -160,9 +160,13 @@ class ShortcutWriter(abc.ABC):
 
     def address(self, name: str, code: str, expression: str, specializes_alignment: bool) -> str:
         """Gives the variable that holds it."""
+        self.key.append(f"{code}.dtype")
+        return self.untyped_address(name, expression, specializes_alignment)
+
+    def untyped_address(self, name: str, expression: str, specializes_alignment: bool) -> str:
         address = f"_kaddress{len(self.reads)}"
         self.reads.append(f"{address} = {expression}")
-        self.key += [f"{code}.dtype", *[f"not {address} % 16"] * specializes_alignment]
+        self.key += [f"not {address} % 16"] * specializes_alignment
         self._slot(name, address, dtypes.uint64)
         return address
 

@@ -34,7 +34,7 @@ class InductorKernel:
     def __init__(self, src: Any, target: Any = None, options: Mapping[str, Any] | None = None) -> None:
         described = src.described()
         self._keywords = {name: each for name, each in (options or {}).items() if name in ACCEPTED - described.keys()}
-        self._function = src.fn.pinned(described, self._keywords)
+        self._function = src.fn.pinned(described, self._keywords, is_vouched_for=True)  # by Dynamo's guards
         self._compiled = self._function.specialization(described, binding.compile_options(options or {}))
         self._current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", backends.current().current_stream)
         self._device = backends.current_device().index
@@ -57,16 +57,14 @@ class InductorKernel:
         return self._compiled.asm
 
     def launch_metadata(self, *args: Any) -> None:
-        """The launch calls the profilers' hooks itself."""
+        """Inductor only asks whether there is one. The launch calls the profilers' hooks itself."""
 
-    def run(
-        self, x: int, y: int, z: int, stream: int, _0: Any, _1: Any, _2: Any, _3: Any, _4: Any, /, *args: Any
-    ) -> None:
-        """Triton's raw launcher. Its function, two kinds of metadata and two hooks come before the arguments."""
+    def run(self, stream: int, *grid_and_args: Any) -> None:
         if stream == self._current_stream(self._device):
-            self._function[x, y, z](*args)
+            self._function.fast_path.launch(*grid_and_args)
         else:
-            replace(launch_of(self._function, args, self._keywords, (x, y, z)), stream=stream).run()
+            grid, *args = grid_and_args
+            replace(launch_of(self._function, tuple(args), self._keywords, grid), stream=stream).run()
 
 
 @jit
@@ -105,7 +103,7 @@ def _with_shortcut(their_run: Callable[..., Any]) -> Callable[..., Any]:
 @contextmanager
 def compiling_with_tilekit(heuristics: Any) -> Iterator[None]:
     tuner, result = heuristics.CachingAutotuner, heuristics.TritonCompileResult
-    their_bench, their_precompile, their_launcher = tuner.bench, tuner._precompile_worker, result.make_launcher
+    their_bench, their_precompile, their_launcher = tuner.bench, tuner._precompile_worker, result._gen_launcher_code
 
     def bench(self: Any, *args: Any, **kwargs: Any) -> Any:
         with unobserved():
@@ -120,17 +118,18 @@ def compiling_with_tilekit(heuristics: Any) -> Iterator[None]:
             self.configs = self.configs[:1]
         their_precompile(self)
 
-    def make_launcher(self: Any) -> Any:
-        launcher = their_launcher(self)
-        launcher.__globals__["tl"] = language  # its text has the `repr` of each constant, such as `tl.float16`
-        return launcher
+    def write_launcher(self: Any, scope: dict[str, Any], parameters: list[str], passed: list[str]) -> Any:
+        """Triton's raw launcher takes the grid, the stream, its function, two kinds of metadata and two hooks first."""
+        x, y, z, stream, _, _, _, _, _, *args = passed
+        scope["tl"] = language  # `args` has the `repr` of each constant, such as `tl.float16`
+        return their_launcher(self, scope, parameters, [stream, f"({x}, {y}, {z})", *args])
 
     with (
         patched(heuristics, triton=_Triton()),
         patched(heuristics.triton_helpers, if_mask=_if_mask, constexpr_next_power_of_2=next_power_of_2),
         patched(tuner, bench=bench, _precompile_worker=precompile),
         patched(tuner, run=_with_shortcut(tuner.run), _tilekit_chosen=None),
-        patched(result, make_launcher=make_launcher),
+        patched(result, _gen_launcher_code=write_launcher),
         # The static launcher would run the binary with no premise tested, and with no tensor maps.
         patched(heuristics.StaticTritonCompileResult, can_statically_launch=staticmethod(lambda *_, **__: None)),
     ):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tilekit.compiler.ir.premises import Apart
+from tilekit.runtime.arguments.parameters import KernelParam
 from tilekit.runtime.arguments.wrappers import TensorWrapper
 from tilekit.runtime.backends.gpu import callers
 from tilekit.runtime.backends.gpu.frames import LaunchFrame, frame_struct, new_frame
@@ -51,6 +52,13 @@ class _Writer(ShortcutWriter):
         self._kernels, self.library, self._has_several_gpus = kernels, library, kernels.driver.device_count() > 1
         self.reads.append(f"_kdevice = {'_kcurrent_device()' if self._has_several_gpus else 0}")
         self.key.append("_kdevice")
+
+    def argument(self, param: KernelParam, name: str, code: str, value: Any) -> None:
+        if param.is_vouched_for and isinstance(value, self.array_types):
+            address = self.untyped_address(name, code + self.library.address, param.specializes_alignment)
+            self.pointers[name] = Pointer(code, address, self.library.has_storages)
+        else:
+            super().argument(param, name, code, value)
 
     def array(self, name: str, code: str, value: Any, specializes_alignment: bool) -> None:
         if self._has_several_gpus:
