@@ -6,6 +6,7 @@ which arrives as three hidden arguments. For a grid of 1,000 programs:
 
     ThreadBlocks(programs=8)     125 blocks; block 3 runs programs 24 to 31
     ThreadBlocks(cluster=16)     1,008 blocks; the last 8 have no program
+    ThreadBlocks(parts=2)        2,000 blocks; blocks 6 and 7 each run a part of program 3
     ThreadBlocks(loops=True)     132 blocks, if so many are resident; block 3 runs programs 3, 135, 267, ...
 
 Programs may also take their turns in another order, the longest first. Say that they grow along axis 0, and call each
@@ -43,14 +44,15 @@ class ThreadBlocks(NamedTuple):
     uneven_axis: int = 0
     is_reversed: bool = False  # along that axis
     together: int = 0
+    parts: int = 1  # consecutive blocks, that share each program
 
     def suits(self, grid: Sequence[int]) -> bool:
         total = math.prod(grid)
-        return not total or (self.fewest <= total <= MOST_PROGRAMS and math.prod(grid[self.axes :]) == 1)
+        return not total or (self.fewest <= total <= MOST_PROGRAMS // self.parts and math.prod(grid[self.axes :]) == 1)
 
     def count(self, grid: Sequence[int], resident: int | None = None) -> int:
         """The blocks to start on a GPU that holds `resident` at once. None gives each block one turn."""
-        clusters = -(-math.prod(grid) // (self.programs * self.cluster))
+        clusters = -(-math.prod(grid) * self.parts // (self.programs * self.cluster))
         if self.loops and resident is not None:
             clusters = min(clusters, max(1, resident // self.cluster))
         return clusters * self.cluster
@@ -75,7 +77,8 @@ class ThreadBlocks(NamedTuple):
         count = self.count(grid)
         if only is None:
             return (self.count(grid, -(-count // 2)), 1, 1), None
-        clusters = sorted({self.turn_of(program, grid) // (self.programs * self.cluster) for program in only})
+        turns = (self.turn_of(program, grid) * self.parts + part for program in only for part in range(self.parts))
+        clusters = sorted({turn // (self.programs * self.cluster) for turn in turns})
         return (count, 1, 1), [(each * self.cluster + rank, 0, 0) for each in clusters for rank in range(self.cluster)]
 
 
@@ -83,3 +86,8 @@ def thread_blocks_of(kernel: Kernel) -> ThreadBlocks | None:
     """None if each program is a block, on the user's grid."""
     stored = kernel.attrs.get(THREAD_BLOCKS)
     return ThreadBlocks(*stored) if stored else None
+
+
+def cluster_size(kernel: Kernel) -> int:
+    """Of the clusters that its blocks must run in."""
+    return (thread_blocks_of(kernel) or ThreadBlocks()).cluster
