@@ -177,7 +177,7 @@ def _transposed_operands(subject: Subject, estimate: Estimate) -> Iterator[Edit]
     restaged = {op.operand("value").type.shape for op in _ran(estimate) if _is_restaged(op)}
     sector_bytes, seen = gpu_named(workload.target).info.sector_bytes, set()
     for op, moved in sorted(program.moved.items(), key=lambda pair: -estimate.shares[pair[0]]):
-        tile = (op.optional("buffer") or op.pointer).type
+        tile = ttg.copied_type(op) if op.kind.through_window else (op.optional("buffer") or op.pointer).type
         is_scattered = moved.requested >= 2 * max(moved.used, sector_bytes)
         found = [(index, each) for index, each in workload.tensors.items() if each.name == moved.tensor and each.size]
         if (

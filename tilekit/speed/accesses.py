@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilekit.compiler.analysis.scratch import layout_of
+from tilekit.compiler.dialects import ttg
 from tilekit.compiler.ir import Kernel, Op, TileType, Value
 from tilekit.compiler.layout import RegisterLayout, bits
 from tilekit.compiler.lowering.vectors import runs_of
@@ -51,7 +52,7 @@ def accesses_in(kernel: Kernel) -> list[Op]:
 
 
 def tile_of(access: Op) -> TileType:
-    return access.operand("buffer").type if access.kind.through_window else access.pointer.type
+    return ttg.copied_type(access) if access.kind.through_window else access.pointer.type
 
 
 def element_bytes(access: Op) -> int:

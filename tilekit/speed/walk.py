@@ -194,7 +194,7 @@ class Walk:
         return drawn.astype(value.dtype)
 
     def _window(self, op: Op) -> tuple[Array, Array | None]:
-        type = op.operand("buffer").type
+        type = ttg.copied_type(op)
         base, *axes = (
             self._values[each].astype(np.int64).reshape(-1, *[1] * type.rank) for each in tt.window_of(op).operands
         )

@@ -151,10 +151,11 @@ def test_stores_by_tma_stay_inside_their_rows(width, backend):
 
 
 def test_the_epilogue_reuses_the_producers_buffers():
+    """Seven stages leave a second block no room for a persistent one's staging buffer."""
     arguments = whole(128, 256), whole(256, 128), whole(128, 128), np.zeros(1, np.int32), 128, 128, 256, "masked"
-    compilation = compiled(matmul, *arguments, BM=128, BN=128, num_warps=8)
-    assert PRODUCER in remarks_of(compilation) and "changes layout" in remarks_of(compilation)
-    assert compilation.plan.shared_bytes < 3 * 2 * (128 * 32 * 2) + 1024
+    compilation = compiled(matmul, *arguments, BM=128, BN=128, num_warps=8, num_stages=7)
+    assert "not made persistent" in remarks_of(compilation) and "stored by TMA, while" in remarks_of(compilation)
+    assert compilation.plan.shared_bytes < 7 * 2 * (128 * 32 * 2) + 1024
 
 
 @tilekit.jit
@@ -266,4 +267,4 @@ def test_stages_that_are_smaller_than_tmas_swizzle(width, backend):
     scaled_matmul[(1,)](a, b, scales, c, 160, width, num_stages=4)
     by_element = scales.reshape(-1, 128)[:5].T.repeat(32, axis=1)
     np.testing.assert_array_equal(c, (a * by_element).astype(np.float32) @ b.astype(np.float32))
-    assert len(tensor_maps_of(compiled(scaled_matmul, a, b, scales, c, 160, width, num_stages=4).plan)) == 3
+    assert len(tensor_maps_of(compiled(scaled_matmul, a, b, scales, c, 160, width, num_stages=4).plan)) == 4

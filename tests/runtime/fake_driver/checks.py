@@ -166,12 +166,12 @@ def test_tensor_maps_are_encoded_once_or_done_without(refuses, monkeypatch, gene
     a, b = (on_gpu(torch.randint(-3, 4, (rows, 256)).half()) for _ in range(2))
     descriptors = [tilekit.TensorDescriptor.from_tensor(each, [64, 64]) for each in (a, b)]
     kernel, before = tilekit.jit(product), DRIVER.encodings
+    out = on_gpu(torch.zeros(64, 64))
     for _ in range(2):
-        out = on_gpu(torch.zeros(64, 64))
-        kernel[(1,)](*descriptors, out, 256, 64, num_stages=4)
+        kernel[(1,)](*descriptors, out.zero_(), 256, 64, num_stages=4)
         assert torch.equal(out[:rows, :rows], a.float() @ b.float().T)
-    assert [len(each) for each in DRIVER.launches[-1].parameters].count(128) == (0 if refuses else 2)
-    assert (DRIVER.encodings - before, len(general_launches)) == (2, 1)
+    assert [len(each) for each in DRIVER.launches[-1].parameters].count(128) == (0 if refuses else 3)
+    assert (DRIVER.encodings - before, len(general_launches)) == (3, 1)
     descriptors[0].strides = [257, 1]
     with pytest.raises(tilekit.LaunchError, match="multiples of 16"):
         kernel[(1,)](*descriptors, out, 256, 64, num_stages=4)

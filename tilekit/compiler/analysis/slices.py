@@ -75,6 +75,11 @@ def loop_around(op: Op) -> Op | None:
     return next((holder for holder in op.ancestors() if holder.kind.loop), None)
 
 
+def loops_in_program(op: Op) -> list[Op]:
+    """Those around `op` that the user wrote, innermost first. A persistent kernel's loop over programs is not one."""
+    return [holder for holder in op.ancestors() if holder.kind.loop and "over_programs" not in holder.attrs]
+
+
 def loops_between(value: Value, user: Op) -> list[Op]:
     """The loops around `user` that `value` is made before, innermost first."""
     return [op for op in user.ancestors() if op.kind.loop and not op.encloses(value)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.compiler.dialects.rules import anything, require, types_of
-from tilekit.compiler.ir import Attribute, Effect, Op, Value, define, scalar
+from tilekit.compiler.ir import FLAG, Attribute, Effect, Op, Value, define, scalar
 from tilekit.language import dtypes
 
 FOR_BOUNDS = 3  # start, stop and step come before the carried values
@@ -47,7 +47,8 @@ FOR = define(
     "run the block for start, start + step, ... while that is below stop",
     _for_rule,
     operands="start stop step *carried",
-    attributes=_LOOP_HINTS,
+    # `over_programs`: each iteration is a program of its own, so their accesses have no order.
+    attributes=_LOOP_HINTS | {"over_programs": FLAG},
     control_flow=True,
     loop=True,
 )

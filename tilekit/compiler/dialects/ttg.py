@@ -14,6 +14,7 @@ from tilekit.compiler.dialects.rules import gives, require, types_of
 from tilekit.compiler.dialects.tt import CALL, DOT_ATTRIBUTES, LOAD_ATTRIBUTES, WINDOW_ATTRIBUTES, Window, window_of
 from tilekit.compiler.ir import FLAG, Attribute, Block, Effect, Kernel, Op, TileType, Value, define
 from tilekit.compiler.layout import RegisterLayout, SharedLayout
+from tilekit.compiler.layout.shared import swizzled
 from tilekit.language import dtypes
 
 BARRIER_TYPE = TileType((), dtypes.int64, SharedLayout((), ()))
@@ -203,8 +204,18 @@ BULK_STORE = define(
     _bulk_rule,
     _DRAINS,
     operands="base *axes buffer",
-    # `exact_rows`: a launch must have rows of whole chunks, since TMA would write past the end of any other.
-    attributes=_BULK | {"exact_rows": FLAG},
+    attributes=_BULK,
+    access="store",
+    asynchronous=True,
+)
+STAGED_STORE = define(
+    "ttg.staged_store",
+    "start to copy a tile to a window that is contiguous along `axis`, a piece at a time through `staging`",
+    lambda op: require(len(op.variadic("axes")) == 3 * op.operand("value").type.rank, "needs a window and a value"),
+    _DRAINS | Effect.WRITES_SHARED,
+    operands="base *axes value staging",
+    # `ordered`: the task's earlier bulk stores reach memory first. `together`: its warps share each piece.
+    attributes=WINDOW_ATTRIBUTES | _PIPELINED | {"axis": _COUNT, "ordered": FLAG, "together": FLAG},
     access="store",
     asynchronous=True,
 )
@@ -244,6 +255,14 @@ DOT_WAIT = define(
     attributes={"pending": _COUNT, "implied": FLAG},
 )
 
+READY = define(
+    "ttg.ready",
+    "nothing, but that the assembler must have computed these scalars by now",
+    gives(0),
+    Effect.OTHER,
+    operands="*values",
+)
+
 TAKE_TURN = define(
     "ttg.take_turn",
     "ping-pong: one half of the task's warps waits until the other passes the turn",
@@ -265,12 +284,20 @@ TASKS = define(
 )
 
 # For each asynchronous op, the op that waits for it.
-WAITS = {ASYNC_COPY: ASYNC_WAIT, BULK_STORE: BULK_WAIT, ASYNC_DOT: DOT_WAIT}
+WAITS = {ASYNC_COPY: ASYNC_WAIT, STAGED_STORE: BULK_WAIT, BULK_STORE: BULK_WAIT, ASYNC_DOT: DOT_WAIT}
 
 
 def bulk_operands(op: Op) -> tuple[Window, Value]:
     """The window and the buffer of a bulk copy."""
     return window_of(op), op.operand("buffer")
+
+
+def copied_type(op: Op) -> TileType:
+    """The tile that a copy by TMA moves, placed as if it were all in one buffer."""
+    if op.kind is not STAGED_STORE:
+        return op.operand("buffer").type
+    type = op.operand("value").type
+    return type.with_layout(swizzled(type.shape, op.attrs["axis"], type.element_bytes))
 
 
 def task_of(op: Op) -> Block | None:

@@ -12,6 +12,10 @@ from tilekit.compiler.ir.origins import OriginTable
 from tilekit.compiler.ir.premises import Premises
 from tilekit.compiler.ir.remarks import Remark, RemarkKind
 
+# Attributes of a kernel. A pass that spends shared memory on the epilogue notes how many bytes the whole may take.
+# If it then takes more, the kernel is compiled again with a plain epilogue.
+SHARED_BUDGET, PLAIN_EPILOGUE = "shared_budget", "plain_epilogue"
+
 
 @dataclass(frozen=True)
 class CompileOptions:

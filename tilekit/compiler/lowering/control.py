@@ -96,7 +96,7 @@ def _last_to_go_on(code: Code, dtype: dtypes.dtype, stop: Ref, step: Ref) -> Ref
 
 
 @lowers(scf.FOR)
-def _counted_loop(lowering: Lowering, op: Op, start: Refs, stop: Refs, step: Refs, *initial: Refs) -> list[Refs]:
+def counted_loop(lowering: Lowering, op: Op, start: Refs, stop: Refs, step: Refs, *initial: Refs) -> list[Refs]:
     code, carried, dtype = lowering.code, _Carried(lowering, op), op.operand("start").type.dtype
     type = type_of(dtype)
     body, done = map(code.new_label, ("loop", "done"))

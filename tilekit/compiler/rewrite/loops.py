@@ -20,6 +20,15 @@ def carry(loop: Op, initial: Value, name: str = "") -> tuple[Value, Value]:
     return argument, loop.results[-1]
 
 
+def carry_through_while(loop: Op, initial: Value, name: str = "") -> Value:
+    """Add a carried value, as the last argument and the last result of each block. Gives the loop's new result."""
+    loop.set_operands((*loop.operands, initial))
+    for block in loop.blocks:
+        block.terminator.set_operands((*block.terminator.operands, block.add_argument(initial.type, name)))
+    loop.results.append(Value(initial.type, loop, name))
+    return loop.results[-1]
+
+
 def set_next(argument: Value, value: Value) -> None:
     argument.block.terminator.set_operand(argument.index - 1, value)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilekit.compiler.dialects import tt
+from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Op
 from tilekit.interpreter.analysis.accesses import dtype_of, tile_of
 from tilekit.interpreter.engine.batch import Batch
@@ -51,3 +51,9 @@ def _load(batch: Batch, op: Op, *window: Array) -> ValueForm:
 @interprets(tt.BLOCK_STORE)
 def _store(batch: Batch, op: Op, *operands: Array) -> None:
     write_block(batch, op, operands[:-1], operands[-1])
+
+
+@interprets(ttg.STAGED_STORE)
+def _staged_store(batch: Batch, op: Op, *operands: Array) -> None:
+    """Its pass has shown that nothing can tell it from a store made at once."""
+    write_block(batch, op, operands[:-2], operands[-2])

@@ -50,6 +50,16 @@ def _assert(batch: Batch, op: Op, holds: Array) -> None:
         raise batch.fail(op, row, "assertion", f"an assertion fails{where}: {op.attrs['message']}")
 
 
-@interprets(tt.BARRIER, ttg.TAKE_TURN, ttg.PASS_TURN, dbg.STATEMENT, dbg.BIND, dbg.BREAKPOINT, dbg.PROMISE, lazily=True)
+@interprets(
+    tt.BARRIER,
+    ttg.READY,
+    ttg.TAKE_TURN,
+    ttg.PASS_TURN,
+    dbg.STATEMENT,
+    dbg.BIND,
+    dbg.BREAKPOINT,
+    dbg.PROMISE,
+    lazily=True,
+)
 def _nothing(batch: Batch, op: Op, *operands: Numbers) -> None:
     """A whole tile moves at once, so even a barrier has nothing to wait for."""

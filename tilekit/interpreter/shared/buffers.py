@@ -17,7 +17,7 @@ from tilekit.interpreter.shared.memory import Stamp, stage_name, state_of
 from tilekit.interpreter.values.forms import with_marks
 from tilekit.memory import Array
 
-_STARTED_BY = {wait: start for start, wait in ttg.WAITS.items()}
+_STARTED_BY = {wait: start for start, wait in ttg.WAITS.items() if start is not ttg.STAGED_STORE}
 
 
 @interprets(ttg.ALLOC)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tilekit.compiler.analysis.accesses import is_only_an_index
 from tilekit.compiler.analysis.alignment import Patterns
+from tilekit.compiler.analysis.slices import loops_in_program
 from tilekit.compiler.dialects import arith, scf, ttg
 from tilekit.compiler.ir import Block, Builder, Kernel, Op, RemarkKind, Value
 from tilekit.compiler.layout import RegisterLayout
@@ -85,7 +86,7 @@ class _Assignment:
         line = self.kernel.origins[user.origin].span.line
         asker = "the loop or branch" if user.kind.terminator or user.blocks else f"`{user.kind.name.partition('.')[2]}`"
         name = f"`{value.name}`" if value.name else f"this {value.type}"
-        in_loop = any(op.kind.loop for op in convert.ancestors())
+        in_loop = bool(loops_in_program(convert))
         message = f"{name} changes layout through shared memory, for {asker} on line {line}"
         self.kernel.remark(
             convert,

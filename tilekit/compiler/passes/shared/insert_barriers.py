@@ -63,6 +63,8 @@ class _State(NamedTuple):
                 return access._replace(footprint=access.footprint.after_iteration_of(loop))
             return access
 
+        if "over_programs" in loop.attrs:
+            return self._replace(recent=frozenset(each for each in self.recent if isinstance(each, _Shared)))
         return _State(frozenset(map(aged, self.recent)), frozenset((wait, aged(each)) for wait, each in self.in_flight))
 
 

@@ -20,6 +20,12 @@ def most_registers(gpu: Gpu, threads: int) -> int:
     return min(MOST_REGISTERS, gpu.multiprocessor.registers // WARP_SIZE // warps // _REGISTER_GRAIN * _REGISTER_GRAIN)
 
 
+def most_shared_bytes(gpu: Gpu, programs: int) -> int:
+    """For each, if so many programs are to fit."""
+    share = (gpu.shared_memory_bytes + _RESERVED_SHARED_BYTES) // programs
+    return share // _SHARED_GRAIN * _SHARED_GRAIN - _RESERVED_SHARED_BYTES
+
+
 def occupancy(gpu: Gpu, threads: int, registers: int, shared_bytes: int) -> Occupancy:
     warps, multiprocessor = -(-threads // WARP_SIZE), gpu.multiprocessor
     per_warp = _rounded_up(max(1, registers), _REGISTER_GRAIN) * WARP_SIZE

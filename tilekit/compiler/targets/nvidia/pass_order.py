@@ -7,17 +7,20 @@ from tilekit.compiler.passes.order import ttgir_passes
 from tilekit.compiler.targets.nvidia.mma.plan_dots import plan_dots
 from tilekit.compiler.targets.nvidia.schedule.balance_programs import balance_programs
 from tilekit.compiler.targets.nvidia.schedule.gather_loads import gather_loads
+from tilekit.compiler.targets.nvidia.schedule.index_behind_dots import index_behind_dots
+from tilekit.compiler.targets.nvidia.schedule.make_persistent import make_persistent
 from tilekit.compiler.targets.nvidia.schedule.overlap_dots import overlap_dots
 from tilekit.compiler.targets.nvidia.schedule.ping_pong import drop_blocked_turns
 from tilekit.compiler.targets.nvidia.schedule.specialize_warps import specialize_warps
+from tilekit.compiler.targets.nvidia.tma.fit_staging import fit_staging
 from tilekit.compiler.targets.nvidia.tma.store_in_background import store_in_background
 
 
 def nvidia_passes() -> list[Pass]:
     return ttgir_passes(
-        on_blocks=[specialize_warps, store_in_background, balance_programs],
+        on_blocks=[make_persistent, specialize_warps, store_in_background, balance_programs],
         planning_dots=[plan_dots],
         on_dots=[overlap_dots],
-        on_layouts=[gather_loads],
+        on_layouts=[gather_loads, index_behind_dots, fit_staging],
         last=[drop_blocked_turns],
     )

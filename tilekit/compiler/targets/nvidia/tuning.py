@@ -18,6 +18,9 @@ class ScheduleTuning:
     producer_registers: int
     consumer_registers: Mapping[int, int] = field(hash=False)  # by number of warps
 
+    # `make-persistent` and `store-in-background`
+    staging_bytes: int  # the least that is worth having for each warp
+
     # `overlap-dots`
     deferred_fewest_iterations: int
     deferred_most_registers: int  # of accumulators and operands; more would spill
@@ -57,6 +60,7 @@ H100_SCHEDULE = ScheduleTuning(
     few_accumulators=64,
     producer_registers=24,
     consumer_registers={4: 232, 8: 240},  # what is left for two programs, and for one
+    staging_bytes=2048,
     deferred_fewest_iterations=3,
     deferred_most_registers=176,
     interleaved_most_registers=208,

@@ -10,6 +10,7 @@ from tilekit.compiler.targets.nvidia.ptx import (
     numbers,
     primitives,
     printing,
+    staged_stores,
     tasks,
     wgmma,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "numbers",
     "primitives",
     "printing",
+    "staged_stores",
     "tasks",
     "wgmma",
 ]

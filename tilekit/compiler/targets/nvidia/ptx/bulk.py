@@ -2,42 +2,70 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 
-from tilekit.compiler.dialects import ttg
-from tilekit.compiler.ir import Op
+from tilekit.compiler.dialects import tt, ttg
+from tilekit.compiler.ir import Kernel, Op, TileType, Value
 from tilekit.compiler.layout import bits
 from tilekit.compiler.layout.shared import BANK_ROW_BYTES, CHUNK_BYTES
+from tilekit.compiler.lowering.llvm import Ref
 from tilekit.compiler.lowering.state import Refs
-from tilekit.compiler.targets.cuda_plan import Affine
+from tilekit.compiler.targets.cuda_plan import Affine, TensorMap
 from tilekit.compiler.targets.nvidia.gpus import gpu_of
 from tilekit.compiler.targets.nvidia.ptx.assembly import Assembly, braced
 from tilekit.compiler.targets.nvidia.ptx.lowering import NvidiaLowering, lowers
-from tilekit.compiler.targets.nvidia.tma.tensor_maps import REACH_SHIFTS, REACH_SIZE, NotABox, describe
+from tilekit.compiler.targets.nvidia.tma.pieces import pieces_for
+from tilekit.compiler.targets.nvidia.tma.tensor_maps import REACH_SHIFTS, REACH_SIZE, Description, NotABox, describe
 from tilekit.errors import TilekitError
+
+
+def description_of(op: Op, kernel: Kernel) -> Description:
+    """Of any copy by TMA."""
+    window = tt.window_of(op)
+    try:
+        if op.kind is ttg.STAGED_STORE:
+            pieces = pieces_for(op)
+            found = describe(window, TileType(pieces.box, op.operand("value").type.dtype, pieces.placement), kernel)
+            # TMA stores whole chunks, even past the end of a row.
+            return found._replace(map=replace(found.map, row_multiple=CHUNK_BYTES))
+        found = describe(window, op.operand("buffer").type, kernel)
+    except NotABox as obstacle:
+        raise TilekitError(f"{kernel.origins[op.origin].span}: TMA cannot make this copy: {obstacle}") from None
+    worthwhile = tuple(Affine(*each) for each in op.attrs.get("worthwhile", ()))
+    return found._replace(map=replace(found.map, worthwhile=worthwhile))
+
+
+def prefetch_maps(lowering: NvidiaLowering, ops: Iterable[Op]) -> None:
+    """The first copy through a map would otherwise begin by waiting for the map itself."""
+    for tensor_map in dict.fromkeys(description_of(op, lowering.kernel).map for op in ops if op.kind.through_window):
+        asm, address, issues = Assembly(lowering.code), map_address(lowering, tensor_map), lowering.elected(True)
+        asm.emit(f"{asm.guard(issues)}prefetch.tensormap [{asm.operand('i64', address)}];")
+
+
+def map_address(lowering: NvidiaLowering, tensor_map: TensorMap) -> Ref:
+    """Each different map becomes a parameter of the kernel."""
+    if tensor_map not in lowering.tensor_maps:
+        lowering.tensor_maps.append(tensor_map)
+    return lowering.code.pure(f"ptrtoint ptr %map{lowering.tensor_maps.index(tensor_map)} to i64")
+
+
+def reach_of(lowering: NvidiaLowering, window: tt.Window, anchor: Value | None) -> Refs:
+    """The coordinates on a map's two extra axes, if it has them."""
+    if anchor is None:
+        return []
+    code = lowering.code
+    distance = code.subtract(lowering.tiles[window.base][0], lowering.tiles[anchor][0], "i64")
+    shifted = (code.resize(code.pure(f"lshr i64 {distance}, {shift}"), "i64", "i32") for shift in REACH_SHIFTS)
+    return [code.pure(f"and i32 {each}, {REACH_SIZE - 1}") for each in shifted]
 
 
 @lowers(ttg.BULK_LOAD, ttg.BULK_STORE)
 def _copy(lowering: NvidiaLowering, op: Op, *operands: Refs) -> None:
     code, (window, buffer), tiles = lowering.code, ttg.bulk_operands(op), lowering.tiles
-    try:
-        tensor_map, axes, anchor = describe(window, buffer.type, lowering.kernel)
-    except NotABox as obstacle:
-        span = lowering.kernel.origins[op.origin].span
-        raise TilekitError(f"{span}: TMA cannot make this copy: {obstacle}") from None
-    tensor_map = replace(tensor_map, worthwhile=tuple(Affine(*each) for each in op.attrs.get("worthwhile", ())))
-    if op.attrs.get("exact_rows"):  # TMA stores whole chunks, even past the end of a row
-        tensor_map = replace(tensor_map, row_multiple=CHUNK_BYTES)
-    if tensor_map not in lowering.tensor_maps:
-        lowering.tensor_maps.append(tensor_map)
-    described = code.pure(f"ptrtoint ptr %map{lowering.tensor_maps.index(tensor_map)} to i64")
-    reach: Refs = []
-    if anchor is not None:
-        distance = code.subtract(tiles[window.base][0], tiles[anchor][0], "i64")
-        for shift in REACH_SHIFTS:
-            shifted = code.resize(code.pure(f"lshr i64 {distance}, {shift}"), "i64", "i32")
-            reach.append(code.pure(f"and i32 {shifted}, {REACH_SIZE - 1}"))
+    tensor_map, axes, anchor = description_of(op, lowering.kernel)
+    described, reach = map_address(lowering, tensor_map), reach_of(lowering, window, anchor)
 
     if op.attrs.get("fenced"):
         lowering.instruction("fence.proxy.async.global;")

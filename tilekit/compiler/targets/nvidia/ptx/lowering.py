@@ -24,6 +24,7 @@ class NvidiaLowering(Lowering):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         self.tensor_maps: list[TensorMap] = []
+        self.tasks_wait = False  # for the kernel before this one, once barriers are set up
         named = {
             arith.constant_of(op.operand("number"))
             for op in kernel.walk()

@@ -14,7 +14,7 @@ from tilekit.compiler.targets.nvidia.gpus import GPUS, WARP_SIZE, Feature, gpu_o
 from tilekit.compiler.targets.nvidia.occupancy import most_registers
 from tilekit.compiler.targets.nvidia.ptx import NvidiaLowering
 from tilekit.compiler.targets.nvidia.ptx.lowering import GRID_PARAMETERS, SHARED_MEMORY
-from tilekit.compiler.targets.nvidia.ptx.tasks import branch_off, roles_of
+from tilekit.compiler.targets.nvidia.ptx.tasks import WAIT_FOR_PREVIOUS, branch_off, only_sets_up_before, roles_of
 from tilekit.errors import TilekitError
 
 TRIPLE = "nvptx64-nvidia-cuda"
@@ -34,7 +34,6 @@ _NEEDS = {
 }
 _HANDOVER = "giving tasks `registers`", Feature.REGISTER_HANDOVER
 _MANY_LOADS = 16
-_WAIT = "griddepcontrol.wait"
 _RESERVED_NAMES = re.compile(r"_|WARP_SZ|vprintf|__assertfail|text\d+|" + SHARED_MEMORY)
 
 
@@ -79,21 +78,20 @@ def _refuse_missing_features(kernel: Kernel) -> None:
             )
 
 
-def _wait_for_previous_kernel(lowering: NvidiaLowering) -> bool:
-    """Beginning with this wait makes a programmatic dependent launch safe. A wait of the kernel's own is kept."""
-    kernel = lowering.kernel
-    has_its_own = any(_WAIT in op.attrs.get("asm", "") for op in kernel.walk())
-    if has_its_own or not gpu_of(kernel).has(Feature.DEPENDENT_LAUNCH):
-        return False
-    lowering.instruction(f"{_WAIT};")
-    return True
+def _waits_for_previous_kernel(kernel: Kernel) -> bool:
+    """A wait before any access makes a programmatic dependent launch safe. A wait of the kernel's own is kept."""
+    has_its_own = any(WAIT_FOR_PREVIOUS in op.attrs.get("asm", "") for op in kernel.walk())
+    return not has_its_own and gpu_of(kernel).has(Feature.DEPENDENT_LAUNCH)
 
 
 def lower_kernel(kernel: Kernel) -> tuple[str, CudaPlan]:
     _refuse_missing_features(kernel)
     lowering, roles, entry = NvidiaLowering(kernel), roles_of(kernel), symbol(kernel.name, _RESERVED_NAMES)
     parameters = declare_parameters(lowering, _RESERVED_NAMES)
-    waits_first = _wait_for_previous_kernel(lowering)
+    waits_first = _waits_for_previous_kernel(kernel)
+    lowering.tasks_wait = bool(waits_first and roles and only_sets_up_before(roles.op))
+    if waits_first and not lowering.tasks_wait:
+        lowering.instruction(f"{WAIT_FOR_PREVIOUS};")
     if roles:
         branch_off(lowering, roles)
     lower_body(lowering)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import NamedTuple
 
 from tilekit.compiler.analysis.slices import backward_slice
@@ -14,9 +15,11 @@ from tilekit.compiler.dialects import ttg
 from tilekit.compiler.ir import Kernel, Op
 from tilekit.compiler.targets.nvidia.gpus import REGISTERS_PER_MULTIPROCESSOR, WARP_SIZE
 from tilekit.compiler.targets.nvidia.mma.fragments import WARPS_IN_GROUP
+from tilekit.compiler.targets.nvidia.ptx.bulk import prefetch_maps
 from tilekit.compiler.targets.nvidia.ptx.lowering import NvidiaLowering, lowers
 from tilekit.errors import OutOfResources
 
+WAIT_FOR_PREVIOUS = "griddepcontrol.wait"
 _EVERYONE = 1  # among the spare barriers, the first task's comes before this one, and the other tasks' follow
 _REGISTER_GRAIN, _FEWEST_REGISTERS, _MOST_REGISTERS = 8, 24, 256
 
@@ -71,14 +74,29 @@ def roles_of(kernel: Kernel) -> Roles | None:
     return Roles(op, crews, total, average + -average % _REGISTER_GRAIN)
 
 
+def only_sets_up_before(tasks: Op) -> bool:
+    """Whether all that comes before the tasks may run while the previous kernel still does."""
+    before = takewhile(lambda op: op is not tasks, tasks.block)
+    return all(op.kind.allocates or not op.effect for op in before)
+
+
 def _meet(lowering: NvidiaLowering, roles: Roles) -> None:
     lowering.instruction(f"bar.sync {lowering.spare_barriers[_EVERYONE]}, {roles.warps * WARP_SIZE};")
 
 
-def _take_registers(lowering: NvidiaLowering, roles: Roles, crew: _Crew) -> None:
+def _begin(lowering: NvidiaLowering, roles: Roles, crew: _Crew) -> None:
+    _meet(lowering, roles)
     if crew.registers != roles.registers:
         change = "inc" if crew.registers > roles.registers else "dec"
         lowering.instruction(f"setmaxnreg.{change}.sync.aligned.u32 {crew.registers};")
+    if lowering.tasks_wait:
+        lowering.instruction(f"{WAIT_FOR_PREVIOUS};")
+
+
+def _let_next_kernel_start(lowering: NvidiaLowering) -> None:
+    """It may then set itself up wherever there is room. Its own wait still lasts until this kernel has ended."""
+    if lowering.tasks_wait:
+        lowering.instruction("griddepcontrol.launch_dependents;")
 
 
 @contextmanager
@@ -97,11 +115,12 @@ def branch_off(lowering: NvidiaLowering, roles: Roles) -> None:
         raise OutOfResources(needed, len(lowering.spare_barriers), "numbered barriers", advice)
     for crew in roles.crews[1:]:
         with _among(lowering, crew.warps):
-            _meet(lowering, roles)
-            _take_registers(lowering, roles, crew)
+            prefetch_maps(lowering, (each for task, _ in crew.tasks for each in op.blocks[task].walk()))
+            _begin(lowering, roles, crew)
             for task, first in crew.tasks:
                 with _among(lowering, range(first, first + op.attrs["warps"][task])):
                     _run_task(lowering, op, task, first)
+                    _let_next_kernel_start(lowering)
             if op.next is not None:
                 _meet(lowering, roles)
             code.do("ret void")
@@ -126,8 +145,8 @@ def _run_task(lowering: NvidiaLowering, op: Op, task: int, first_warp: int) -> N
 def _tasks(lowering: NvidiaLowering, op: Op) -> None:
     roles = roles_of(lowering.kernel)
     assert roles is not None and roles.op is op, "a kernel has one set of tasks"
-    _meet(lowering, roles)
-    _take_registers(lowering, roles, roles.crews[0])
+    _begin(lowering, roles, roles.crews[0])
+    prefetch_maps(lowering, op.blocks[0].walk())
     lowering.run(op.blocks[0])
     if op.next is not None:
         _meet(lowering, roles)

@@ -8,11 +8,14 @@ All of a dot's instructions go into one piece of assembly with their fence, so t
 
 from __future__ import annotations
 
+from functools import reduce
+
 from tilekit.compiler.analysis.buffers import tile_bytes
-from tilekit.compiler.dialects import arith, ttg
+from tilekit.compiler.dialects import arith, scf, ttg
 from tilekit.compiler.ir import Op, TileType
 from tilekit.compiler.layout import RegisterLayout, bits
 from tilekit.compiler.layout.transfers import without_registers
+from tilekit.compiler.lowering.control import counted_loop
 from tilekit.compiler.lowering.llvm import Code, Ref, type_of
 from tilekit.compiler.lowering.shapes import by_position
 from tilekit.compiler.lowering.shared import in_order
@@ -23,6 +26,7 @@ from tilekit.compiler.targets.nvidia.ptx.lowering import NvidiaLowering, lowers
 from tilekit.compiler.targets.nvidia.ptx.mma import depth_steps, operand_types, words_at
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
+_UNLIKELY = 0x5BD1E995
 
 
 class _Descriptors:
@@ -97,6 +101,19 @@ def _dot(lowering: NvidiaLowering, op: Op, left: Refs, right: Refs, accumulator:
     return [in_order(layout, dict(zip(positions, _elements(code, registers, len(positions), type), strict=True)))]
 
 
+@lowers(scf.FOR)
+def _loop(lowering: NvidiaLowering, op: Op, *operands: Refs) -> list[Refs]:
+    """LLVM would clear accumulators twice: for a loop that runs, and for one that does not. So it is not told."""
+    given = list(operands)
+    for index, argument in enumerate(op.blocks[0].arguments[1:], scf.FOR_BOUNDS):
+        type, is_zero = type_of(argument.type.dtype), arith.constant_of(op.operands[index]) == 0
+        if is_zero and type in ("float", "i32") and any(user.kind is ttg.ASYNC_DOT for user in argument.users):
+            asm = Assembly(lowering.code, [type] * len(given[index]))
+            asm.start_from(given[index])
+            given[index] = asm.emit("")
+    return counted_loop(lowering, op, *given)
+
+
 @lowers(ttg.DOT_WAIT)
 def _wait(lowering: NvidiaLowering, op: Op, *tiles: Refs) -> list[Refs]:
     """The results pass through the instruction, or LLVM could use them before it."""
@@ -109,3 +126,15 @@ def _wait(lowering: NvidiaLowering, op: Op, *tiles: Refs) -> list[Refs]:
         _elements(code, [next(given) for _ in registers], len(tile), type)
         for (registers, _), tile, type in zip(packed, tiles, types, strict=True)
     ]
+
+
+@lowers(ttg.READY)
+def _ready(lowering: NvidiaLowering, op: Op, *values: Refs) -> None:
+    """ptxas would move the wait that follows ahead of any arithmetic, but not ahead of a sleep, which is of no time."""
+    code, mixed = lowering.code, list[Ref]()
+    for value, (number,) in zip(op.operands, values, strict=True):
+        is_wide = value.type.element_bytes == 8
+        halves = [number, code.pure(f"lshr i64 {number}, 32")] if is_wide else []
+        mixed += [code.resize(half, "i64", "i32") for half in halves] or [number]
+    asm = Assembly(code)
+    asm.emit(f"{asm.guard(code.pure(f'icmp eq i32 {reduce(code.xor, mixed)}, {_UNLIKELY}'))}nanosleep.u32 0;")

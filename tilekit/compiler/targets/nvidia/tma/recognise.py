@@ -1,4 +1,4 @@
-"""Recognising the loads that TMA could make.
+"""Recognising the loads and stores that TMA could make.
 
 TMA copies a box out of a tensor whose strides the host has told it beforehand, with zeros past the tensor's
 end. A tile of pointers is such a box if it is `corner + i * stride + j`, with strides that the host can compute from
@@ -34,15 +34,18 @@ class Box(NamedTuple):
     window: tt.Window
     contiguous_axis: int
     worthwhile: tuple[Affine, ...]
+    checked: tuple[int, ...]  # the axes on which the box may pass the tensor's end
 
 
-def box_for(builder: ExpressionBuilder, load: Op, patterns: Patterns) -> Box:
-    """Build a window, checked on every axis, that reads what `load` does."""
-    finder = _Finder(builder.before(load), load, patterns)
-    window, axis = finder.of_block() if load.kind is tt.BLOCK_LOAD else finder.of_pointers()
-    check_window(window, load.result.type, axis)
-    limits = ((on_host(right), load.result.type.shape[along]) for along, _, right, _ in finder.bounds)
-    return Box(window, axis, tuple(limit.plus(Affine(-size // 2)) for limit, size in limits if limit and limit.terms))
+def box_for(builder: ExpressionBuilder, access: Op, patterns: Patterns) -> Box:
+    """Build a window, checked on every axis, that touches what `access` does."""
+    finder = _Finder(builder.before(access), access, patterns)
+    window, axis = finder.of_block() if access.kind.through_window else finder.of_pointers()
+    check_window(window, finder.type, axis)
+    limits = ((on_host(right), finder.type.shape[along]) for along, _, right, _ in finder.bounds)
+    worthwhile = tuple(limit.plus(Affine(-size // 2)) for limit, size in limits if limit and limit.terms)
+    checked = access.attrs.get("checked") or sorted({along for along, *_ in finder.bounds})
+    return Box(window, axis, worthwhile, tuple(checked))
 
 
 def _sum(left: _Strides, right: _Strides, factor: Affine = _ONE) -> _Strides:
@@ -50,8 +53,9 @@ def _sum(left: _Strides, right: _Strides, factor: Affine = _ONE) -> _Strides:
 
 
 class _Finder:
-    def __init__(self, builder: ExpressionBuilder, load: Op, patterns: Patterns) -> None:
-        self.builder, self.load, self.patterns, self.type = builder, load, patterns, load.result.type
+    def __init__(self, builder: ExpressionBuilder, access: Op, patterns: Patterns) -> None:
+        self.builder, self.access, self.patterns, self.is_load = builder, access, patterns, bool(access.results)
+        self.type = (access.result if self.is_load else access.operand("value")).type
         self.bounds: list[tuple[int, Value, Value, int]] = []  # along an axis, left < right + slack
 
     def _number(self, number: int, dtype: dtypes.dtype = dtypes.int64) -> Value:
@@ -62,31 +66,31 @@ class _Finder:
         return self.builder.apply(tt.ADDPTR, base, distance)
 
     def of_block(self) -> tuple[tt.Window, int]:
-        base, sizes, strides, offsets = tt.window_of(self.load)
+        base, sizes, strides, offsets = tt.window_of(self.access)
         axis = next((axis for axis in reversed(range(len(sizes))) if on_host(strides[axis]) == _ONE), None)
-        if axis is None or self.load.attrs["padding"] != "zero":
+        if axis is None or self.access.attrs.get("padding", "zero") != "zero":
             raise NotABox("no axis is contiguous" if axis is None else "it pads with NaN")
         alignment = min(self.patterns[base].factor, self.patterns[offsets[axis]].factor * self.type.element_bytes)
-        if alignment < CHUNK_BYTES and not self.load.attrs.get("descriptor"):
+        if alignment < CHUNK_BYTES and not self.access.attrs.get("descriptor"):
             raise NotABox("its rows are not known to be aligned to 16 bytes")
         new_sizes, new_offsets = list(sizes), list(offsets)
         for each, size in enumerate(self.type.shape):
-            if each not in self.load.attrs["checked"]:
+            if each not in self.access.attrs["checked"]:
                 base = self._moved(base, offsets[each], strides[each])
                 new_sizes[each], new_offsets[each] = self._number(size), self._number(0, dtypes.int32)
         return tt.Window(base, tuple(new_sizes), strides, tuple(new_offsets)), axis
 
     def of_pointers(self) -> tuple[tt.Window, int]:
-        builder, pointers, mask = self.builder, self.load.pointer, self.load.mask
-        (axis, *_), width, _ = describe_access(self.load, self.patterns, CHUNK_BYTES)
-        if width * self.type.element_bytes < CHUNK_BYTES or not pads_with_zeros(self.load):
+        builder, pointers, mask = self.builder, self.access.pointer, self.access.mask
+        (axis, *_), width, _ = describe_access(self.access, self.patterns, CHUNK_BYTES)
+        if width * self.type.element_bytes < CHUNK_BYTES or (self.is_load and not pads_with_zeros(self.access)):
             raise NotABox("it needs aligned rows of 16 bytes or more, and zeros where it is masked")
         axes = tuple(range(self.type.rank))
         found = self._strides(pointers, axes)
         for condition, along in conditions(mask, axes) if mask else ():
             self._note_bound(condition, along)
         if len(found) < len(axes):
-            raise NotABox("it reads the same elements many times over")
+            raise NotABox("it touches the same elements many times over")
         strides = tuple(self._computed(found[each]) for each in axes)
         base, offsets = self._corner(pointers), []
         for each, size in enumerate(self.type.shape):
@@ -99,6 +103,8 @@ class _Finder:
                 left_over = builder.apply(arith.ADD, builder.apply(arith.SUB, limit, start), slack)
                 count = builder.apply(arith.MIN, count, builder.apply(arith.MAX, left_over, 0))
             if each == axis and self._may_end_inside_a_chunk(axis):
+                if not self.is_load:
+                    raise NotABox("its rows are not known to end on a multiple of 16 bytes")
                 chunk = CHUNK_BYTES // self.type.element_bytes
                 count = builder.apply(arith.AND, builder.apply(arith.ADD, count, chunk - 1), -chunk)
             base = self._moved(base, builder.apply(arith.SUB, count, size), strides[each])
@@ -153,10 +159,10 @@ class _Finder:
 
     def _only_avoids_a_mask(self, wrap: Op, slopes: _Strides) -> bool:
         axis = next(iter(slopes), None)
-        if axis is None or list(slopes.values()) != [_ONE] or may_round_up(wrap):
+        if not self.is_load or axis is None or list(slopes.values()) != [_ONE] or may_round_up(wrap):
             return False
         self.bounds.append((axis, wrap.operands[0], wrap.operands[1], 0))
-        return is_unused_past(self.load.result, axis, wrap)
+        return is_unused_past(self.access.result, axis, wrap)
 
     def _corner(self, value: Value) -> Value:
         """The first element of a tile that `_strides` has accepted."""

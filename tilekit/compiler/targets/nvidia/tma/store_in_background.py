@@ -1,64 +1,102 @@
-"""Asynchronous stores: a persistent kernel leaves its stores to TMA, so that the next tile's dots can start at once.
+"""Asynchronous stores: a kernel with a producer warp leaves its stores to TMA, so that the next dots can start at once.
 
-The tile goes to a buffer, and TMA copies it out. Such a store starts only when the one before it has reached memory,
-which by then it usually has. Nothing else waits for it, so it is legal if:
+The tile goes through a staging buffer, piece by piece, and TMA copies it out: see `pieces`. A store that may touch what
+an earlier one of its program did starts only when that has reached memory. Nothing else waits, so it is legal if:
 
-1. The store goes through a descriptor, whose maker promises to keep TMA's rules, and TMA has a box for it.
+1. TMA has a box for the store, which starts at no negative offset, and whose rows end on 16 bytes. The maker of a
+   descriptor promises the first. Elsewhere, what cannot be proved is a premise, which each launch tests.
 2. The kernel has no atomic, barrier or volatile load, by which it might tell another thread that the data is there.
-3. No other access may touch the same memory. Between two arguments this is a premise, which each launch tests.
-4. The buffer fits beside the producer's multi-buffers.
+3. No other access may touch the same memory. Between two arguments this is a premise too.
+4. The buffer fits beside the producer's multi-buffers, and costs the multiprocessor no block.
 
-It pays for a store in a loop, in a kernel that has a producer warp.
+It pays for a large tile.
 """
 
 from __future__ import annotations
 
 from tilekit.compiler.analysis.aliasing import rely_on, separating_from, touches_global
+from tilekit.compiler.analysis.alignment import Patterns, find_patterns
+from tilekit.compiler.analysis.bounds import Bounds
 from tilekit.compiler.analysis.buffers import tile_bytes
-from tilekit.compiler.dialects import scf, tt, ttg
-from tilekit.compiler.ir import Builder, Kernel, Op, RemarkKind
-from tilekit.compiler.layout.shared import swizzled
-from tilekit.compiler.passes.shared.allocate_shared import bytes_of
-from tilekit.compiler.targets.nvidia.tma.tensor_maps import NotABox, check_window
+from tilekit.compiler.analysis.slices import loop_around, loops_in_program
+from tilekit.compiler.dialects import tt, ttg
+from tilekit.compiler.ir import Kernel, Op, RemarkKind, TileType, Value
+from tilekit.compiler.ir.kernel import PLAIN_EPILOGUE, SHARED_BUDGET
+from tilekit.compiler.ir.premises import NEGATIVE_DIVIDENDS, NotNegative
+from tilekit.compiler.layout.shared import BANK_ROW_BYTES, CHUNK_BYTES, swizzled
+from tilekit.compiler.rewrite.expressions import ExpressionBuilder
+from tilekit.compiler.targets.nvidia.gpus import gpu_of
+from tilekit.compiler.targets.nvidia.schedule.producer_plans import budget_of, buffer_bytes
+from tilekit.compiler.targets.nvidia.tma.recognise import Box, box_for
+from tilekit.compiler.targets.nvidia.tma.tensor_maps import NotABox
+from tilekit.language import dtypes
 
 
 def store_in_background(kernel: Kernel) -> None:
-    """Store through descriptors by TMA, where a loop goes on and shared memory has room."""
-    ops, builder = kernel.walk(), Builder(kernel)
+    """Store large tiles by TMA, where the kernel has a producer warp and shared memory has room."""
+    ops, least = kernel.walk(), kernel.options.num_warps * gpu_of(kernel).schedule.staging_bytes
     if not any(op.kind is ttg.BULK_LOAD and op.attrs.get("pipelined") for op in ops):
         return
-    room = kernel.machine.shared_memory_bytes - kernel.machine.tuning.other_shared_bytes
-    room -= sum(bytes_of(op, kernel) for op in ops if op.kind is ttg.ALLOC)
-    chosen = []
-    for store in filter(_is_candidate, ops):
-        if obstacle := _obstacle(store, ops, room):
-            _decline(kernel, store, obstacle)
-        else:
-            room -= tile_bytes(store.operand("value").type)
-            chosen.append(store)
-    for store in _apart_from_the_rest(kernel, chosen):
-        _rewrite(builder, store)
+    stores = [
+        op for op in ops if op.kind.access == "store" and ttg.task_of(op) and _is_large(op.operand("value"), least)
+    ]
+    if not stores:
+        return
+    builder, patterns, budget = ExpressionBuilder(kernel), find_patterns(kernel), budget_of(kernel)
+    boxes: dict[Op, Box] = {}
+    for number, store in enumerate(stores):
+        room = budget - (buffer_bytes(kernel) if loop_around(store) else 0)  # after the last loop, the stages are free
+        try:
+            if obstacle := _obstacle(kernel, ops, room - least):
+                raise NotABox(obstacle)
+            boxes[store] = _box(builder, store, patterns, ~number)
+        except NotABox as reason:
+            _decline(kernel, store, str(reason))
+    if chosen := _apart_from_the_rest(kernel, list(boxes)):
+        kernel.attrs[SHARED_BUDGET] = budget
+        _rewrite(builder, {store: boxes[store] for store in chosen}, least)
 
 
-def _is_candidate(op: Op) -> bool:
-    return op.kind is tt.BLOCK_STORE and bool(op.attrs.get("descriptor") and ttg.task_of(op) and _loops_around(op))
+def staging_type(size: int) -> TileType:
+    shape = size // BANK_ROW_BYTES, BANK_ROW_BYTES
+    return TileType(shape, dtypes.uint8, swizzled(shape, 1, 1))
+
+
+def _is_large(tile: Value, least: int) -> bool:
+    dtype = tile.type.dtype
+    return not dtype.is_ptr() and not dtype.is_bool() and tile.type.rank > 1 and tile_bytes(tile.type) >= least // 2
 
 
 def _decline(kernel: Kernel, store: Op, reason: str) -> None:
     kernel.remark(store, f"not stored by TMA: {reason}", kind=RemarkKind.PIPELINING)
 
 
-def _obstacle(store: Op, ops: list[Op], room: int) -> str | None:
-    tile = store.operand("value").type
-    try:
-        check_window(tt.window_in(store.operands[:-1]), tile, tile.rank - 1)  # rule 1
-    except NotABox as reason:
-        return str(reason)
+def _obstacle(kernel: Kernel, ops: list[Op], spare: int) -> str | None:
     if any(op.kind.atomic or op.kind is tt.BARRIER or op.attrs.get("volatile") for op in ops):  # rule 2
         return "an atomic, a barrier or a volatile load may tell other threads that the data is there"
-    if tile_bytes(tile) > room:  # rule 4
-        return f"its buffer would take {tile_bytes(tile)} bytes of shared memory, and {max(room, 0)} are left"
+    if spare < 0 or PLAIN_EPILOGUE in kernel.attrs:  # rule 4
+        return "the stages leave too little shared memory for its buffer"
     return None
+
+
+def _box(builder: ExpressionBuilder, store: Op, patterns: Patterns, claim: int) -> Box:
+    """Rule 1."""
+    kernel, box = builder.kernel, box_for(builder, store, patterns)
+    is_descriptor = store.attrs.get("descriptor")
+    # A launch with other rows does without TMA altogether, so that risk is taken only for a store that repeats.
+    if store.kind is tt.STORE or (is_descriptor and loops_in_program(store)):
+        return box
+    given, checked = tt.window_of(store), store.attrs["checked"]
+    row_bytes = patterns[given.sizes[box.contiguous_axis]].factor * store.operand("value").type.element_bytes
+    if box.contiguous_axis in checked and row_bytes < CHUNK_BYTES:
+        raise NotABox("its rows are not known to end on a multiple of 16 bytes")
+    bounds, doubted = Bounds(kernel.premises.steps), () if is_descriptor else checked
+    if doubts := tuple(step for axis in doubted for step in bounds.doubts_about(given.offsets[axis])):
+        if claim in kernel.attrs.get(NEGATIVE_DIVIDENDS, ()) or not all(map(bounds.is_hopeful, doubts)):
+            raise NotABox("an offset may be negative")
+        claims = (*kernel.premises.not_negative, NotNegative(claim, doubts))
+        kernel.premises = kernel.premises._replace(not_negative=claims, steps=tuple(bounds.steps))
+    return box
 
 
 def _apart_from_the_rest(kernel: Kernel, stores: list[Op]) -> list[Op]:
@@ -73,18 +111,27 @@ def _apart_from_the_rest(kernel: Kernel, stores: list[Op]) -> list[Op]:
     return stores
 
 
-def _loops_around(op: Op) -> list[Op]:
-    return [holder for holder in op.ancestors() if holder.kind is scf.FOR]
+def _follows_another(kernel: Kernel, store: Op, earlier: list[Op]) -> bool:
+    if loops_in_program(store) or (premises := separating_from(kernel, store, earlier)) is None:
+        return True
+    rely_on(kernel, premises)
+    return False
 
 
-def _rewrite(builder: Builder, store: Op) -> None:
-    *window, tile = store.operands
-    loop, type = _loops_around(store)[-1], tile.type
-    placement = swizzled(type.shape, type.rank - 1, type.element_bytes)
-    buffer = builder.before(loop, source=store).value(ttg.ALLOC, [], type.with_layout(placement))
-    builder.before(store).create(ttg.BULK_WAIT, pending=0, written=True)
-    builder.create(ttg.LOCAL_STORE, [buffer, tile])
-    builder.create(ttg.BULK_STORE, [*window, buffer], checked=store.attrs["checked"], pipelined=True, exact_rows=True)
-    builder.after(loop, source=store).create(ttg.BULK_WAIT, pending=0)
-    builder.kernel.remark(store, "stored by TMA, while the loop goes on", kind=RemarkKind.PIPELINING)
-    store.erase()
+def _rewrite(builder: ExpressionBuilder, boxes: dict[Op, Box], size: int) -> None:
+    kernel, stores = builder.kernel, list(boxes)
+    task = ttg.task_of(stores[0])
+    assert task is not None
+    first = stores[0].ancestor_in(task) or stores[0]
+    staging = builder.before(first, source=stores[0]).value(ttg.ALLOC, [], staging_type(size), pipelined=True)
+    staging.name = "staging"
+    builder.before(task.terminator, source=stores[-1]).create(ttg.BULK_WAIT, pending=0)
+    for index, (store, (window, axis, _, checked)) in enumerate(boxes.items()):
+        tile = store.operand("value")
+        attrs = {"ordered": True} if _follows_another(kernel, store, stores[:index]) else {}
+        builder.before(store).create(
+            ttg.STAGED_STORE, [*window.operands, tile, staging], checked=checked, axis=axis, pipelined=True, **attrs
+        )
+        kernel.remark(store, "stored by TMA, while the warps go on", kind=RemarkKind.PIPELINING)
+    for store in stores:
+        store.erase()
