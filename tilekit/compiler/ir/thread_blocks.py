@@ -28,7 +28,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from tilekit.compiler.ir.kernel import Kernel
 
-THREAD_BLOCKS = "thread_blocks"  # the kernel's attribute
+THREAD_BLOCKS = "thread_blocks"  # the kernel's attribute: the names and values of fields that are not at their defaults
 UNSUITED_GRID = "unsuited_grid"  # the fact that a launch broke this premise, so that each program is a block
 MOST_PROGRAMS = 1 << 30  # which leaves room in an int32 to count past the last
 
@@ -85,7 +85,7 @@ class ThreadBlocks(NamedTuple):
 def thread_blocks_of(kernel: Kernel) -> ThreadBlocks | None:
     """None if each program is a block, on the user's grid."""
     stored = kernel.attrs.get(THREAD_BLOCKS)
-    return ThreadBlocks(*stored) if stored else None
+    return None if stored is None else ThreadBlocks(**dict(stored))
 
 
 def cluster_size(kernel: Kernel) -> int:

@@ -48,7 +48,8 @@ def axes_read(kernel: Kernel) -> int:
 
 def declare_blocks(kernel: Kernel, blocks: ThreadBlocks) -> None:
     """The pass must leave no `tt.program_id`."""
-    kernel.attrs[THREAD_BLOCKS] = tuple(blocks)
+    usual = ThreadBlocks._field_defaults
+    kernel.attrs[THREAD_BLOCKS] = tuple((name, each) for name, each in blocks._asdict().items() if each != usual[name])
 
 
 def block_id(builder: ExpressionBuilder) -> Value:
