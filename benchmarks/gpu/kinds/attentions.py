@@ -10,6 +10,7 @@ from triton import cdiv
 from workloads import Workload, random
 
 _LOG2_E = tl.constexpr(1.4426950408889634)
+_WIDE = {"BM": 128, "BN": 128, "num_warps": 8, "num_stages": 3}
 _FORWARD = [{"BM": 128, "BN": 64, "num_warps": 8, "num_stages": 3}, {"BM": 64, "BN": 64, "num_stages": 2}]
 
 
@@ -76,6 +77,89 @@ def backward(heads, length, size, of_keys):
     launch = kernel[lambda config: (length // config[own], heads)]
     launch = partial(launch, q, k, v, do, lse, delta, out, length, size**-0.5, size)
     return Workload(out, launch, configs, library, (8 if of_keys else 6) * heads * length**2 * size)
+
+
+@triton.jit
+def _slopes(scores, incoming, lse, delta, is_seen, scale, DIAGONAL: tl.constexpr):
+    weights = tl.exp2((scores * scale - lse) * _LOG2_E)
+    if DIAGONAL:
+        weights = tl.where(is_seen, weights, 0.0)
+    return weights.to(tl.float16), (weights * (incoming - delta)).to(tl.float16)
+
+
+@triton.jit
+def _causal_gradients(q, k, v, do, lse, delta, out, length, scale, D: tl.constexpr, OWN: tl.constexpr, B: tl.constexpr):
+    """One program has all three gradients of its rows, and takes the diagonal in smaller steps."""
+    head, first, dims = tl.program_id(1) * length, tl.program_id(0) * OWN, tl.arange(0, D)
+    own, whole = head + first + tl.arange(0, OWN)[:, None], tl.num_programs(1) * length * D
+    tile = own * D + dims[None, :]
+    keys, values = tl.load(k + tile), tl.load(v + tile)
+    dk, dv = tl.zeros((OWN, D), tl.float32), tl.zeros((OWN, D), tl.float32)
+    for part in tl.static_range(2):
+        for start in range(first + part * OWN, length if part else first + OWN, B // (2 - part)):
+            rows = head + start + tl.arange(0, B // (2 - part))
+            queries, incoming = tl.load(q + rows[None, :] * D + dims[:, None]), tl.load(do + rows[:, None] * D + dims)
+            shift, mean = tl.load(lse + rows)[None, :], tl.load(delta + rows)[None, :]
+            products = tl.dot(keys, queries), tl.dot(values, incoming.T)
+            weights, slopes = _slopes(*products, shift, mean, rows[None, :] >= own, scale, part == 0)
+            dv += tl.dot(weights, incoming)
+            dk += tl.dot(slopes, queries.T)
+    tl.store(out + whole + tile, dk * scale)
+    tl.store(out + 2 * whole + tile, dv)
+    queries, incoming, shift, mean = tl.load(q + tile), tl.load(do + tile), tl.load(lse + own), tl.load(delta + own)
+    dq = tl.zeros((OWN, D), tl.float32)
+    for part in tl.static_range(2):
+        for start in range(0 if part else first, first if part else first + OWN, B // (2 - part)):
+            cols = head + start + tl.arange(0, B // (2 - part))[None, :]
+            turned = tl.load(k + cols * D + dims[:, None])
+            products = tl.dot(queries, turned), tl.dot(incoming, tl.load(v + cols * D + dims[:, None]))
+            dq += tl.dot(_slopes(*products, shift, mean, own >= cols, scale, part == 0)[1], turned.T)
+    tl.store(out + tile, dq * scale)
+
+
+def causal_backward(heads, length, size):
+    q, k, v, do = (random(heads, length, size) for _ in range(4))
+    is_hidden = torch.ones(length, length, dtype=torch.bool, device="cuda").triu(1)
+    scores = ((q @ k.mT).float() * size**-0.5).masked_fill(is_hidden, float("-inf"))
+    weights = scores.softmax(2).half()
+    lse, delta = scores.logsumexp(2), ((weights @ v).float() * do).sum(2)
+
+    def library():
+        slopes = (weights * (do @ v.mT - delta[..., None])).half()
+        return torch.cat([slopes @ k * size**-0.5, slopes.mT @ q * size**-0.5, weights.mT @ do])
+
+    configs = [{"OWN": 128, "B": 32, "num_stages": 5}, {"OWN": 128, "B": 64, "num_warps": 8}]
+    out, launch = random(3 * heads, length, size), _causal_gradients[(length // 128, heads)]
+    launch = partial(launch, q, k, v, do, lse, delta, out, length, size**-0.5, size)
+    return Workload(out, launch, configs, library, 7 * heads * length**2 * size)
+
+
+@triton.jit
+def _in_two_parts(q, k, v, out, length, scale, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """A head size of 1.5 D, which is no power of two."""
+    head, wide, narrow = tl.program_id(1) * length, tl.arange(0, D)[None, :], D + tl.arange(0, D // 2)[None, :]
+    rows = (head + tl.program_id(0) * BM + tl.arange(0, BM))[:, None] * (D + D // 2)
+    queries, more_queries = tl.load(q + rows + wide), tl.load(q + rows + narrow)
+    (acc, top, total), more = _nothing_seen(BM, D), tl.zeros((BM, D // 2), tl.float32)
+    for start in range(0, length, BN):
+        cols = (head + start + tl.arange(0, BN))[:, None] * (D + D // 2)
+        scores = tl.dot(queries, tl.load(k + cols + wide).T)
+        scores = tl.dot(more_queries, tl.load(k + cols + narrow).T, scores) * (scale * _LOG2_E)
+        new_top = tl.maximum(top, tl.max(scores, 1))
+        weights, decay = tl.exp2(scores - new_top[:, None]), tl.exp2(top - new_top)
+        top, total = new_top, total * decay + tl.sum(weights, 1)
+        acc = tl.dot(weights.to(queries.dtype), tl.load(v + cols + wide), acc * decay[:, None])
+        more = tl.dot(weights.to(queries.dtype), tl.load(v + cols + narrow), more * decay[:, None])
+    tl.store(out + rows + wide, acc / total[:, None])
+    tl.store(out + rows + narrow, more / total[:, None])
+
+
+def in_two_parts(heads, length, size):
+    q, k, v, out = (random(1, heads, length, size) for _ in range(4))
+    launch = _in_two_parts[lambda config: (length // config["BM"], heads)]
+    launch = partial(launch, q, k, v, out, length, size**-0.5, size * 2 // 3)
+    library = partial(functional.scaled_dot_product_attention, q, k, v)
+    return Workload(out, launch, [_WIDE, *_FORWARD], library, 4 * heads * length**2 * size)
 
 
 @triton.jit
@@ -182,13 +266,16 @@ def described(heads, length, size):
     q, k, v, out = (random(1, heads, length, size) for _ in range(4))
     launch = partial(_described[lambda config: (length // config["BM"], heads)], q, k, v, out, length, size**-0.5, size)
     library = partial(functional.scaled_dot_product_attention, q, k, v)
-    return Workload(out, launch, _FORWARD, library, 4 * heads * length**2 * size)
+    return Workload(out, launch, [_WIDE, *_FORWARD], library, 4 * heads * length**2 * size)
 
 
 KINDS = {
     "attention/backward-keys-d64": (backward, (32, 4096, 64, True), (1, 256, 64, True)),
     "attention/backward-keys-d128": (backward, (32, 4096, 128, True), (1, 128, 128, True)),
     "attention/backward-queries": (backward, (32, 4096, 128, False), (1, 256, 128, False)),
+    "attention/backward-causal-d64": (causal_backward, (32, 4096, 64), (1, 256, 64)),
+    "attention/backward-causal-d128": (causal_backward, (32, 4096, 128), (1, 128, 128)),
+    "attention/d96-in-two-parts": (in_two_parts, (32, 4096, 96), (1, 384, 96)),
     "attention/packed-causal": (packed, ([3000, 517, 4096, 1200, 2049, 77], 32, 128), ([150, 37], 1, 128)),
     "attention/paged-decode": (paged_decode, (512, 2000, 4, 128), (2, 208, 4, 128)),
     "attention/biased": (biased, (64, 2048, 64), (1, 256, 64)),
