@@ -21,6 +21,7 @@ from tilekit.compiler.passes.cleanup.inline import inline
 from tilekit.compiler.passes.cleanup.licm import licm
 from tilekit.compiler.passes.expand.blocks import expand_blocks
 from tilekit.compiler.passes.manager import Pass, PassRecord, blamed_on, run_passes
+from tilekit.compiler.rewrite.multi_buffers import stages_of
 from tilekit.compiler.targets import DEFAULT_TARGET, gpu_named, is_gpu, target_named
 from tilekit.compiler.targets.interface import Binary, GpuTarget, LaunchPlan, Target
 from tilekit.errors import TilekitError
@@ -49,7 +50,8 @@ def _unavoidable_stage_bytes(kernel: Kernel) -> int:
             is_read_in_place = any(user.kind is ttg.ASYNC_DOT for user in users)
             loops = {holder for user in users for holder in user.ancestors() if holder.kind is scf.FOR}
             for loop in (each for each in loops if kernel.origins[each.origin].span.line == line):
-                by_loop[loop] += tile_bytes(op.result.type) * max(1, op.result.type.slots - (not is_read_in_place))
+                stages = min(op.result.type.slots, stages_of(loop, kernel))
+                by_loop[loop] += tile_bytes(op.result.type) * max(1, stages - (not is_read_in_place))
     return max(by_loop.values(), default=0)
 
 

@@ -96,10 +96,10 @@ CONVERT = define(
 )
 ALLOC = define(
     "ttg.alloc",
-    "a new buffer; `loop_line` is the source line of the loop that a multi-buffer was made for",
+    "a new buffer, for the loop at `loop_line`; those with one number for `shares` lie in the same bytes",
     lambda op: require(op.result.type.is_shared, "must give a buffer"),
     Effect.READS_SHARED,
-    attributes={"loop_line": Attribute(int)} | _PIPELINED | _GROUP,
+    attributes={"loop_line": Attribute(int), "shares": Attribute(int)} | _PIPELINED | _GROUP,
     allocates=True,
 )
 VIEW = define("ttg.view", "one stage of a multi-buffer", _view_rule, operands="buffer index")

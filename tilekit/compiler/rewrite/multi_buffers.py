@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilekit.compiler.analysis.buffers import tile_bytes
+from tilekit.compiler.analysis.buffers import slot_bytes, tile_bytes
 from tilekit.compiler.dialects import ttg
 from tilekit.compiler.ir import Kernel, Op, TileType, Value
 from tilekit.compiler.layout.shared import swizzled
@@ -12,6 +12,11 @@ from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 def stages_of(loop: Op, kernel: Kernel) -> int:
     """What the loop or the launch asks for, less what was dropped to fit shared memory."""
     return int(loop.attrs.get("num_stages", kernel.options.num_stages) - kernel.attrs.get("stages_dropped", 0))
+
+
+def stage_bytes(kernel: Kernel, tile: TileType, contiguous_axis: int) -> int:
+    """In a multi-buffer that TMA fills. It is a power of two."""
+    return slot_bytes(tile.with_layout(swizzled(tile.shape, contiguous_axis, tile.element_bytes, kernel.machine.banks)))
 
 
 def multi_buffer_for(

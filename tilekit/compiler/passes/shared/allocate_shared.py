@@ -30,11 +30,18 @@ class _Request:
     task: Block | None
     is_private: bool = False
     offset: int = 0
+    guests: tuple[Op, ...] = ()  # allocations that share its bytes
 
     @property
     def is_momentary(self) -> bool:
         """No two of these overlap, and an unrolled kernel may have thousands."""
         return len(self.span) == 1 and self.task is None and not self.is_private
+
+    def take_in(self, later: _Request) -> None:
+        self.guests += (later.op,)
+        self.size, self.alignment = max(self.size, later.size), max(self.alignment, later.alignment)
+        if later.span.stop > self.span.stop:
+            self.last, self.span = later.last, range(self.span.start, later.span.stop)
 
     def overlaps(self, other: _Request) -> bool:
         run_together = self.task and other.task and self.task is not other.task
@@ -61,7 +68,8 @@ def _place(kernel: Kernel, most_private_bytes: int) -> None:
         for other in sorted(filter(request.overlaps, rivals), key=lambda other: other.offset):
             if request.offset + request.size > other.offset and request.offset < other.offset + other.size:
                 request.offset = -(-(other.offset + other.size) // request.alignment) * request.alignment
-        request.op.attrs["offset"] = request.offset
+        for op in (request.op, *request.guests):
+            op.attrs["offset"] = request.offset
         placed.append(request)
         if not request.is_momentary:
             lasting.append(request)
@@ -101,7 +109,7 @@ def _ends_of_use(allocation: Op) -> list[Op]:
 def _requests(kernel: Kernel, most_private_bytes: int) -> list[_Request]:
     ops, banks = kernel.walk(), kernel.machine.banks
     position = {op: index for index, op in enumerate(ops)}
-    requests, private_bytes = [], 0
+    requests, private_bytes = dict[Op | int, _Request](), 0
     for op in ops:
         size = bytes_of(op, kernel)
         if not size:
@@ -115,5 +123,7 @@ def _requests(kernel: Kernel, most_private_bytes: int) -> list[_Request]:
         if op.kind is ttg.ALLOC_BARRIERS:
             last = ops[-1]
         span = range(position[op], position[last] + 1)
-        requests.append(_Request(op, size, alignment, last, span, ttg.task_of(op), is_private))
-    return requests
+        request = _Request(op, size, alignment, last, span, ttg.task_of(op), is_private)
+        if (host := requests.setdefault(op.attrs.get("shares", op), request)) is not request:
+            host.take_in(request)
+    return list(requests.values())

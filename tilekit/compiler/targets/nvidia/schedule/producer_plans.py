@@ -33,7 +33,7 @@ from tilekit.compiler.analysis.slices import (
     sources,
 )
 from tilekit.compiler.dialects import scf, tt, ttg
-from tilekit.compiler.ir import Kernel, Op, RemarkKind, TileType, Value
+from tilekit.compiler.ir import Kernel, Op, RemarkKind, Value
 from tilekit.compiler.ir.kernel import PLAIN_EPILOGUE, SHARED_BUDGET
 from tilekit.compiler.passes.shared.allocate_shared import bytes_of
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
@@ -56,10 +56,10 @@ class Fetch(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """What two loops must have in common to share multi-buffers."""
+    """What two loops must have in common to share barriers, and the bytes of their multi-buffers."""
 
     stages: int
-    tiles: tuple[tuple[TileType, int, int], ...]
+    groups: tuple[int, ...]  # of each load
     is_outer: bool
 
 
@@ -82,10 +82,14 @@ def forecast(kernel: Kernel) -> Forecast | None:
     return Forecast(len(loops) == len(_loops_with_loads(copy)), size, _budget(copy, loops, size))
 
 
+def allocated_bytes(kernel: Kernel) -> int:
+    buffers = (op for op in kernel.body if op.kind is ttg.ALLOC)
+    return sum({op.attrs.get("shares", op): bytes_of(op, kernel) for op in buffers}.values())
+
+
 def buffer_bytes(kernel: Kernel) -> int:
     """Of a kernel that has its producer: the multi-buffers, and the operands that wait beside them."""
-    size = sum(bytes_of(op, kernel) for op in kernel.body if op.kind is ttg.ALLOC)
-    return size + max(map(fixed_operand_bytes, innermost_loops(kernel.walk())))
+    return allocated_bytes(kernel) + max(map(fixed_operand_bytes, innermost_loops(kernel.walk())))
 
 
 def budget_of(kernel: Kernel) -> int:
@@ -112,6 +116,9 @@ def plan_producer(kernel: Kernel) -> Plan:
     if obstacle := _obstacle_in_kernel(kernel):
         _decline(kernel, loops, obstacle)
         return {}
+    if all(_would_crowd_out_a_program(loop, list(loads), kernel) for loop, loads in loops.items()):
+        _decline(kernel, loops, "its registers would leave room for one program where two fit now")
+        return {}
     builder, patterns, by_shape = ExpressionBuilder(kernel), find_patterns(kernel), Plan()
     for loop, loads in loops.items():
         if drawback := _drawback(loop, loads, kernel):
@@ -128,8 +135,7 @@ def plan_producer(kernel: Kernel) -> Plan:
 
 
 def _shape(stages: int, fetches: list[Fetch], is_outer: bool = False) -> Shape:
-    tiles = tuple((each.load.result.type, each.box.contiguous_axis, each.group) for each in fetches)
-    return Shape(stages, tiles, is_outer)
+    return Shape(stages, tuple(each.group for each in fetches), is_outer)
 
 
 def loops_of(plan: Plan) -> list[Op]:
@@ -138,7 +144,11 @@ def loops_of(plan: Plan) -> list[Op]:
 
 def _planned_bytes(plan: Plan) -> int:
     fetched = {each.load for plans in plan.values() for fetches in plans.values() for each in fetches}
-    size = sum(shape.stages * tile_bytes(type) for shape in plan for type, *_ in shape.tiles)
+    size = sum(
+        shape.stages * max(tile_bytes(each.load.result.type) for each in sharing)
+        for shape, plans in plan.items()
+        for sharing in zip(*plans.values(), strict=True)
+    )
     return size + max(fixed_operand_bytes(loop, fetched) for loop in loops_of(plan))
 
 
@@ -189,8 +199,6 @@ def _drawback(loop: Op, loads: dict[Op, Op], kernel: Kernel) -> str | None:
             return "a dot does not use the tensor cores"
         if len(shape := dot.result.type.shape) != 2 or shape[0] < GROUP_ROWS or shape[1] < COLUMNS:
             return f"it takes dots of one matrix, with at least {GROUP_ROWS} rows and {COLUMNS} columns"
-    if _would_crowd_out_a_program(loop, list(loads), kernel):
-        return "its registers would leave room for one program where two fit now"
     if warps > WARPS_IN_GROUP and is_short_of_registers(loop, kernel) and not gpu.has(Feature.REGISTER_HANDOVER):
         return f"it would take registers that the dots need, and {gpu.name} cannot hand them over"
     return None
