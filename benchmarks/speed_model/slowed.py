@@ -118,7 +118,9 @@ def small_matmul_tiles(scale):
 
 @slowed(Cause.SPILLS, num_warps=8)
 def too_few_warps_for_the_accumulator(scale):
-    return product(scale, torch.float16, BN=256, num_warps=4)
+    x, out = random(8192 // scale, 16384), random(8192 // scale)
+    kernel = row_sums[lambda config: (len(x) // config["ROWS"],)]
+    return lambda **changes: kernel(x, out, x.shape[1], **{"ROWS": 4, "BLOCK": 8192, "num_warps": 2} | changes)
 
 
 @slowed(Cause.PIPELINING, num_stages=3)

@@ -37,6 +37,15 @@ def obstacle_to_reordering(kernel: Kernel) -> str | None:
     return None
 
 
+def obstacle_to_changing_warps(kernel: Kernel) -> str | None:
+    """Why a program must have as many warps as its launch asks for. A plugin's op may be any PTX."""
+    ops = kernel.walk()
+    dialects = {op.kind.name.partition(".")[0] for op in ops}
+    if any(op.kind is tt.INLINE_ASM for op in ops) or dialects - {"arith", "math", "scf", "tt", "ttg"}:
+        return "inline PTX may count on the number of threads"
+    return "the kernel manages shared memory or warps itself" if "ttg" in dialects else None
+
+
 def program_ids(kernel: Kernel) -> list[Op]:
     return [op for op in kernel.walk() if op.kind is tt.PROGRAM_ID]
 

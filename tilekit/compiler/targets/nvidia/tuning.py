@@ -12,6 +12,10 @@ from tilekit.compiler.ir import Tuning
 class ScheduleTuning:
     """For the passes in `schedule`. Registers are counted for one thread."""
 
+    # `add-warps`
+    spilling_accumulators: int  # registers; so many leave too few for addresses and operands
+    most_added_warps: int  # these have all of a multiprocessor's registers
+
     # `specialize-warps`
     producer_fewest_iterations: int  # for fewer, setting up the barriers costs more than it saves
     few_accumulators: int  # registers; with more, the producer must hand most of its own over
@@ -56,6 +60,8 @@ H100 = Tuning(
 )
 
 H100_SCHEDULE = ScheduleTuning(
+    spilling_accumulators=240,
+    most_added_warps=8,
     producer_fewest_iterations=4,
     few_accumulators=64,
     producer_registers=24,
