@@ -12,15 +12,15 @@ the loop can be rotated:
         wait for acc; scale it; convert the new weights
     acc = dot(weights, v[n - 1], acc)
 
-It is legal if:
+Either link may be any number of dots with one wait, as where a head comes in parts. It is legal if:
 
-1. The body is a chain of two dots, each awaited before the next starts, and neither under a branch.
-2. The second takes its left operand from registers, which the loop can carry, and its right from a producer's stage,
-   which stays filled until it is released.
-3. Nothing else reads that stage, since its release moves with the dot.
-4. The second's result is only carried, and on its way back to the dot is only changed element by element.
+1. The body is a chain of two links, the first awaited before the second starts, and neither under a branch.
+2. Each second dot takes its left operand from registers, which the loop can carry, and its right from a producer's
+   stage, which stays filled until it is released.
+3. Nothing else reads those stages, since their release moves with the dots.
+4. Each second dot's result is only carried, and on its way back to the dot is only changed element by element.
 
-It pays in a loop that is long enough, if both results and the weights fit in registers.
+It pays in a loop that is long enough, if all the results and the weights fit in registers.
 """
 
 from __future__ import annotations
@@ -38,43 +38,58 @@ from tilekit.compiler.targets.nvidia.schedule.running_dots import group_of
 
 
 class Chain(NamedTuple):
-    first: Op
+    firsts: list[Op]
     first_wait: Op
-    second: Op
+    seconds: list[Op]
     second_wait: Op
+
+
+class _Total(NamedTuple):
+    """What a second dot adds to. The ops of `scaling` lead from the loop's value at `slot` to its accumulator."""
+
+    slot: int
+    scaling: list[Op]
 
 
 def chain_in(loop: Op) -> Chain | None:
     """Rule 1."""
     body = loop.blocks[0]
     steps = [op for op in body.walk() if op.kind in (ttg.ASYNC_DOT, ttg.DOT_WAIT)]
-    is_chain = [op.kind for op in steps] == [ttg.ASYNC_DOT, ttg.DOT_WAIT] * 2 and all(op.block is body for op in steps)
-    return Chain(*steps) if is_chain else None
+    waits = [index for index, op in enumerate(steps) if op.kind is ttg.DOT_WAIT]
+    if (
+        len(waits) != 2
+        or not 0 < waits[0] < waits[1] - 1 == len(steps) - 2
+        or any(op.block is not body for op in steps)
+    ):
+        return None
+    return Chain(steps[: waits[0]], steps[waits[0]], steps[waits[0] + 1 : -1], steps[-1])
 
 
-def defer_last_dot(builder: ExpressionBuilder, loop: Op, chain: Chain) -> None:
+def defer_last_dots(builder: ExpressionBuilder, loop: Op, chain: Chain) -> None:
     kernel = builder.kernel
     if reason := _obstacle(loop, chain) or _drawback(loop, chain, kernel):
-        kernel.remark(chain.second, f"not put off to the next iteration: {reason}", kind=RemarkKind.SCHEDULING)
+        kernel.remark(chain.seconds[-1], f"not put off to the next iteration: {reason}", kind=RemarkKind.SCHEDULING)
         return
-    slot, scaling = _carried_slot(chain), _scaling(chain)
-    assert slot is not None and scaling is not None, "there is an obstacle"
-    _Rotation(builder, loop, _tail(chain), slot).build(chain.first_wait, scaling)
-    add_ping_pong(builder, loop, chain.first, chain.first_wait)
-    message = "put off by one iteration of the loop, to run behind the work that follows the first dot"
-    kernel.remark(chain.second, message, kind=RemarkKind.SCHEDULING)
+    _Rotation(builder, loop, chain).build()
+    add_ping_pong(builder, loop, chain.firsts[0], chain.first_wait)
+    for dot in chain.seconds:
+        message = "put off by one iteration of the loop, to run behind the work that follows the first dot"
+        kernel.remark(dot, message, kind=RemarkKind.SCHEDULING)
+
+
+def _groups_read(chain: Chain) -> set[int | None]:
+    return {group_of(dot.operand("right")) for dot in chain.seconds}
 
 
 def _obstacle(loop: Op, chain: Chain) -> str | None:
-    weights, values, _ = chain.second.operands
-    if weights.type.is_shared:  # rule 2
+    if any(dot.operand("left").type.is_shared for dot in chain.seconds):  # rule 2
         return "its left operand is in shared memory"
-    if (group := group_of(values)) is None:  # rule 2
+    if None in (groups := _groups_read(chain)):  # rule 2
         return "its right operand does not come from a producer warp"
-    readers = [op for op in loop.blocks[0].walk() if op.kind.effect and group in map(group_of, op.operands)]
-    if readers != [chain.second]:  # rule 3
+    readers = [op for op in loop.blocks[0].walk() if op.kind.effect and groups.intersection(map(group_of, op.operands))]
+    if readers != chain.seconds:  # rule 3
         return "another op reads the same stage"
-    if _scaling(chain) is None:  # rule 4
+    if len(_totals(chain)) < len(chain.second_wait.results) or len(_totals(chain)) < len(chain.seconds):  # rule 4
         return "the loop does more with its result than scale it and add to it"
     return None
 
@@ -83,7 +98,8 @@ def _drawback(loop: Op, chain: Chain, kernel: Kernel) -> str | None:
     tuning = gpu_of(kernel).schedule
     if is_shorter_than(loop, tuning.deferred_fewest_iterations):
         return f"the loop has fewer than {tuning.deferred_fewest_iterations} iterations"
-    live = registers_for((chain.first.result, chain.second.operand("left"), chain.second.result), kernel)
+    weights = {dot.operand("left") for dot in chain.seconds}
+    live = registers_for((*chain.first_wait.results, *weights, *chain.second_wait.results), kernel)
     if live > tuning.deferred_most_registers:
         return f"both dots would need {live} registers at once, and {tuning.deferred_most_registers} are allowed"
     return None
@@ -96,26 +112,29 @@ def _count_one_ahead(kernel: Kernel, loop: Op) -> None:
 
 
 def _tail(chain: Chain) -> list[Op]:
-    """The second dot, with its waits and the release of its stage."""
-    dot = chain.second
-    ops, group = list(dot.block), group_of(dot.operand("right"))
-    arrivals = [op for op in ops[: ops.index(dot)] if op.kind is ttg.BARRIER_WAIT and op.attrs.get("group") == group]
-    releases = [op for op in ops if op.kind is ttg.BARRIER_ARRIVE and op.attrs.get("group") == group]
-    return [*arrivals, dot, chain.second_wait, *releases]
+    """The second dots, with their waits and the release of their stages."""
+    groups, body = _groups_read(chain), chain.second_wait.block
+    on_stages = [op for op in body if op.attrs.get("group", -1) in groups]
+    arrivals, releases = (
+        [op for op in on_stages if op.kind is kind] for kind in (ttg.BARRIER_WAIT, ttg.BARRIER_ARRIVE)
+    )
+    return [*arrivals, *chain.seconds, chain.second_wait, *releases]
 
 
-def _carried_slot(chain: Chain) -> int | None:
-    """Which of the loop's values the second dot gives, if its result has no other use."""
-    total, ending = chain.second_wait.result, chain.second.block.terminator
-    return ending.operands.index(total) if total.users == {ending: 1} else None
+def _totals(chain: Chain) -> list[_Total]:
+    """In the order of the second wait's results, less those that break rule 4."""
+    wait, found = chain.second_wait, []
+    for given, awaited in zip(wait.operands, wait.results, strict=True):
+        if given.op in chain.seconds and awaited.users == {wait.block.terminator: 1}:
+            slot = wait.block.terminator.operands.index(awaited)
+            if (scaling := _scaling(wait.block.arguments[slot + 1], given.op)) is not None:
+                found.append(_Total(slot, scaling))
+    return found
 
 
-def _scaling(chain: Chain) -> list[Op] | None:
-    """The ops that lead from the carried total to the second dot's accumulator, if nothing else needs it."""
-    if (slot := _carried_slot(chain)) is None:
-        return None
-    dot = chain.second
-    ops, value = list[Op](), dot.block.arguments[slot + 1]
+def _scaling(value: Value, dot: Op) -> list[Op] | None:
+    """The ops that lead from a carried `value` to the accumulator of `dot`, if nothing else needs it."""
+    ops = list[Op]()
     while len(value.users) == 1:
         (user,) = value.users
         if user is dot:
@@ -128,13 +147,12 @@ def _scaling(chain: Chain) -> list[Op] | None:
 
 
 class _Rotation:
-    def __init__(self, builder: ExpressionBuilder, loop: Op, tail: list[Op], slot: int) -> None:
-        self.builder, self.loop, self.body, self.slot = builder, loop, loop.blocks[0], slot
-        self.dot = next(op for op in tail if op.kind is ttg.ASYNC_DOT)
-        self.effects = tail
+    def __init__(self, builder: ExpressionBuilder, loop: Op, chain: Chain) -> None:
+        self.builder, self.loop, self.body, self.chain = builder, loop, loop.blocks[0], chain
+        self.totals, self.effects = _totals(chain), _tail(chain)
         self.tail: list[Op] = []  # with the views that it needs
         self.inputs: dict[Value, None] = {}
-        for op in tail:
+        for op in self.effects:
             self._add(op)
 
     def _add(self, op: Op) -> None:
@@ -146,7 +164,7 @@ class _Rotation:
                     self.inputs[operand] = None
         self.tail.append(op)
 
-    def build(self, first_wait: Op, scaling: list[Op]) -> None:
+    def build(self) -> None:
         builder, loop, body = self.builder.before(self.loop), self.loop, self.body
         start, stop, step, *initial = loop.operands
         results, runs, skips = list(loop.results), Block(), Block()
@@ -162,7 +180,8 @@ class _Rotation:
                 if op not in self.effects and not op.kind.terminator:
                     builder.clone(op, peeled)
             carried = [peeled.get(value, value) for value in body.terminator.operands]
-            carried[self.slot] = initial[self.slot]
+            for slot, _ in self.totals:
+                carried[slot] = initial[slot]
             # The loop keeps its start and ends a step early, since `start + step` may wrap if it runs only once.
             loop.set_operands([start, limit_for_going_on(builder, loop), step, *carried])
             loop.detach()
@@ -171,25 +190,30 @@ class _Rotation:
             for value in self.inputs:
                 earlier[value], final[value] = carry(loop, peeled[value], value.name)
                 set_next(earlier[value], value)
-            finish = [builder.clone(op, final) for op in self.tail]
-            results[self.slot] = next(op.result for op in finish if op.kind is ttg.DOT_WAIT)
+            for op in self.tail:
+                builder.clone(op, final)
+            for (slot, _), total in zip(self.totals, self.chain.second_wait.results, strict=True):
+                results[slot] = final[total]
             builder.create(scf.YIELD, results)
-        self._rotate(first_wait, scaling, earlier)
+        self._rotate(earlier)
         _count_one_ahead(builder.kernel, loop)
 
-    def _rotate(self, first_wait: Op, scaling: list[Op], earlier: dict[Value, Value]) -> None:
-        builder, ending = self.builder, self.body.terminator
-        weights, accumulator = self.dot.operand("left").op, self.body.arguments[self.slot + 1]
-        started = self.tail.index(self.dot) + 1
+    def _rotate(self, earlier: dict[Value, Value]) -> None:
+        builder, chain, ending = self.builder, self.chain, self.body.terminator
+        weights = dict.fromkeys(dot.operand("left").op for dot in chain.seconds)
+        started = self.tail.index(chain.second_wait)
         for op in self.tail[:started]:
-            builder.before(first_wait).clone(op, earlier)
-        first_wait.attrs["pending"] = 1
-        finish = [builder.before(ending).clone(op, earlier) for op in self.tail[started:]]
-        accumulator.replace_uses(next(op.result for op in finish if op.kind is ttg.DOT_WAIT))
-        set_next(accumulator, accumulator)
+            builder.before(chain.first_wait).clone(op, earlier)
+        chain.first_wait.attrs["pending"] = len(chain.seconds)
+        for op in self.tail[started:]:
+            builder.before(ending).clone(op, earlier)
+        for (slot, _), total in zip(self.totals, chain.second_wait.results, strict=True):
+            accumulator = self.body.arguments[slot + 1]
+            accumulator.replace_uses(earlier[total])
+            set_next(accumulator, accumulator)
         for op in reversed(self.effects):
             op.erase()
         # The old weights are read until the wait, so the new ones can take their registers only after it.
-        is_last_step = weights is not None and weights.block is self.body and set(weights.result.users) == {ending}
-        for op in [weights, *scaling] if weights and is_last_step else scaling:
+        casts = [op for op in weights if op and op.block is self.body and set(op.result.users) == {ending}]
+        for op in dict.fromkeys([*casts, *(op for total in self.totals for op in total.scaling)]):
             op.move_before(ending)

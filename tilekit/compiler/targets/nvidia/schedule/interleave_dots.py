@@ -1,7 +1,7 @@
 """Keeping a dot running through all the arithmetic of a loop like that of attention's backward pass.
 
-Such a loop has two *fresh* dots, which need nothing from this iteration's arithmetic, and others that only accumulate.
-The second fresh one is started with the first. Dots finish in order, so each wait lets the later ones run on:
+Such a loop has dots that only accumulate, and *fresh* ones, whose results it computes with. Those that need nothing
+from this iteration's arithmetic start together. Dots finish in order, so each wait lets the later ones run on:
 
     as written                          as run
     s = dot(k, q)                       start s; start dp
@@ -12,10 +12,10 @@ The second fresh one is started with the first. Dots finish in order, so each wa
 
 It is legal if:
 
-1. The loop has exactly two fresh dots. It begins with one, and ends with a dot that only accumulates.
+1. The loop begins with a fresh dot, and ends with a dot that only accumulates.
 2. A producer warp fills what the dots read, or else it was written before the loop. So no buffer changes under a dot.
 3. The loop has no branch, and no effect that a running dot could disturb.
-4. The second fresh dot needs no result of a dot, and no load, to start.
+4. A dot that starts early needs no load, and no dot's result but as its accumulator, by the same instruction.
 
 It pays if the results of all the dots fit in registers. The last dots run into the next iteration if their operands fit
 too, and there are stages enough to release one late and still fetch ahead.
@@ -28,7 +28,7 @@ from typing import NamedTuple
 from tilekit.compiler.analysis.buffers import allocations_of
 from tilekit.compiler.analysis.pressure import registers_for
 from tilekit.compiler.dialects import scf, tt, ttg
-from tilekit.compiler.ir import Kernel, Op, RemarkKind
+from tilekit.compiler.ir import Kernel, Op, RemarkKind, Value
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 from tilekit.compiler.rewrite.multi_buffers import stages_of
 from tilekit.compiler.targets.nvidia.gpus import gpu_of
@@ -59,6 +59,7 @@ class Dots(NamedTuple):
     waits: dict[Op, Op]  # of them all
     fresh: list[Op]
     slots: dict[Op, int]  # of those that only accumulate, among the loop's values
+    parts: list[Op]  # fresh ones whose result the next of a sum takes as it comes, with no wait
 
 
 def dots_to_interleave(loop: Op) -> Dots | None:
@@ -70,7 +71,21 @@ def dots_to_interleave(loop: Op) -> Dots | None:
     slots = {dot: slot for dot in dots if (slot := accumulated_slot(waits[dot].result)) is not None}
     fresh = [dot for dot in dots if dot not in slots]
     feeds_arithmetic = any(not is_only_accumulated(waits[dot].result) for dot in fresh if dot is not dots[-1])
-    return Dots(waits, fresh, slots) if feeds_arithmetic else None
+    parts = [dot for dot in fresh if _is_part(dot, waits[dot].result, fresh)]
+    return Dots(waits, fresh, slots, parts) if feeds_arithmetic and slots else None
+
+
+def _is_part(dot: Op, result: Value, fresh: list[Op]) -> bool:
+    goes_on = (user in fresh and user.attrs["instruction"] == dot.attrs["instruction"] for user in result.users)
+    return is_only_accumulated(result) and all(goes_on)
+
+
+def _early(dots: Dots) -> list[Op]:
+    """Rule 4."""
+    unneeded, blocking = {dots.waits[dot] for dot in dots.parts}, (ttg.DOT_WAIT, ttg.LOCAL_LOAD, tt.LOAD)
+    return [
+        dot for dot in dots.fresh[1:] if all(op in unneeded or op.kind not in blocking for op in _needed_to_start(dot))
+    ]
 
 
 def interleave_dots(builder: ExpressionBuilder, loop: Op, dots: Dots) -> bool:
@@ -79,27 +94,28 @@ def interleave_dots(builder: ExpressionBuilder, loop: Op, dots: Dots) -> bool:
         builder.kernel.remark(loop, f"its dots are not interleaved: {reason}", kind=RemarkKind.SCHEDULING)
         return False
     _start_early(dots, builder.kernel)
-    _finish_iteration(builder, loop, dots.slots)
+    _finish_iteration(builder, loop, dots)
     return True
 
 
 def _obstacle(loop: Op, dots: Dots) -> str | None:
     first, *_, last = dots.waits
-    if len(dots.fresh) != 2:  # rule 1
-        return f"it takes exactly 2 dots that do more than accumulate, and the loop has {len(dots.fresh)}"
     if first in dots.slots or last not in dots.slots:  # rule 1
         return "the first dot only accumulates, or the last does more"
     if not releases_in(loop) or not _operands_stay_unchanged(loop):  # rule 2
         return "an operand in shared memory is written in the loop, and not by a producer warp"
     if other := next((op for op in loop.blocks[0] if op.kind not in _STEPS and not may_run_beside_a_dot(op)), None):
         return f"`{other.kind.name}` cannot run beside a dot"  # rule 3
-    if any(op.kind in (ttg.DOT_WAIT, ttg.LOCAL_LOAD, tt.LOAD) for op in _needed_to_start(dots.fresh[1])):  # rule 4
-        return "the dot that would start early needs another dot's result, or a load"
+    if not _early(dots):
+        return "each dot that would start early needs another dot's result, or a load"
     return None
 
 
 def _drawback(dots: Dots, kernel: Kernel) -> str | None:
-    live, most = registers_for((dot.result for dot in dots.waits), kernel), _most_registers(kernel)
+    live, most = (
+        registers_for((dot.result for dot in dots.waits if dot not in dots.parts), kernel),
+        _most_registers(kernel),
+    )
     return f"their results would need {live} registers at once, and {most} are allowed" if live > most else None
 
 
@@ -108,27 +124,30 @@ def _most_registers(kernel: Kernel) -> int:
 
 
 def _start_early(dots: Dots, kernel: Kernel) -> None:
-    """Start the second fresh dot with the first, and wait for each only where its result is needed."""
-    first, second = dots.fresh
-    ops, needed, first_wait = list(first.block), _needed_to_start(second), dots.waits[first]
+    """Start the fresh dots together, and wait for each only where its result is needed."""
+    first, early = dots.fresh[0], _early(dots)
+    ops, first_wait = list(first.block), dots.waits[first]
+    needed = {op for dot in early for op in _needed_to_start(dot) if op.kind is not ttg.DOT_WAIT}
     for op in ops[ops.index(first_wait) :]:
         if op in needed:
             op.move_before(first_wait)
-    message = "started early, to run behind the work that follows the first dot"
-    kernel.remark(second, message, kind=RemarkKind.SCHEDULING)
+    for dot in early:
+        kernel.remark(
+            dot, "started early, to run behind the work that follows the first dot", kind=RemarkKind.SCHEDULING
+        )
     for dot, wait in dots.waits.items():
         del wait.attrs["implied"]
-        if dot in dots.fresh:
+        if dot in dots.fresh and dot not in dots.parts:
             users = {user.ancestor_in(wait.block) for user in wait.result.users}
             wait.move_before(next(op for op in wait.block if op in users))
         else:
             wait.replace_with([dot.result])
 
 
-def _finish_iteration(builder: ExpressionBuilder, loop: Op, slots: dict[Op, int]) -> None:
-    """`slots` has the accumulating dots. They run into the next iteration, if there is room for both."""
-    kernel, ending, last = builder.kernel, loop.blocks[0].terminator, list(slots)[-1]
-    tiles = (tile for dot in ops_in(loop, ttg.ASYNC_DOT) for tile in (dot.operand("left"), dot.result))
+def _finish_iteration(builder: ExpressionBuilder, loop: Op, dots: Dots) -> None:
+    """The accumulating dots run into the next iteration, if there is room for both."""
+    kernel, ending, slots, last = builder.kernel, loop.blocks[0].terminator, dots.slots, list(dots.slots)[-1]
+    tiles = {dot.operand("left") for dot in dots.waits} | {dot.result for dot in dots.waits if dot not in dots.parts}
     live = registers_for(tiles, kernel)
     stages = gpu_of(kernel).schedule.interleaved_fewest_stages
     if live <= _most_registers(kernel) and stages_of(loop, kernel) >= stages:

@@ -2,7 +2,7 @@
 
 - A wait moves down to the first op that needs its result, and waits that meet become one.
 - A loop that only accumulates leaves each iteration's dots running into the next.
-- In a loop like attention's, the last dot is put off to the next iteration: see `defer_dots`.
+- In a loop like attention's, the last dots are put off to the next iteration: see `defer_dots`.
 - In a loop like that of its backward pass, the dots are reordered: see `interleave_dots`.
 
 A stage of a multi-buffer is released as soon as its last reader has finished. The first two always pay, and are legal
@@ -22,7 +22,7 @@ from tilekit.compiler.analysis.slices import innermost_loops
 from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Kernel, Op, RemarkKind, Value
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
-from tilekit.compiler.targets.nvidia.schedule.defer_dots import chain_in, defer_last_dot
+from tilekit.compiler.targets.nvidia.schedule.defer_dots import chain_in, defer_last_dots
 from tilekit.compiler.targets.nvidia.schedule.interleave_dots import dots_to_interleave, interleave_dots
 from tilekit.compiler.targets.nvidia.schedule.running_dots import (
     accumulated_slot,
@@ -57,7 +57,7 @@ def overlap_dots(kernel: Kernel) -> None:
             _release_early(loop)
             _copy_behind_first_dot(loop)
             if (chain := chain_in(loop)) and loop in with_free_waits:
-                defer_last_dot(builder, loop, chain)
+                defer_last_dots(builder, loop, chain)
             elif loop in with_free_waits and loop not in many:  # `interleave_dots` has said why not
                 last = [op for op in loop.walk() if op.kind is ttg.ASYNC_DOT][-1]
                 kernel.remark(last, f"awaited within its iteration: {obstacle}", kind=RemarkKind.SCHEDULING)
