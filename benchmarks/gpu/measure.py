@@ -1,7 +1,8 @@
-"""Check and time workloads under whichever compiler `import triton` gives: measure.py REPORT SUITE [NAME...]"""
+"""Check and time workloads under whichever compiler `import triton` gives."""
 
 from __future__ import annotations
 
+import argparse
 import json
 import statistics
 import sys
@@ -73,20 +74,29 @@ def launch_us() -> float:
     return statistics.median(times)
 
 
-def main(report: str, suite: str, *wanted: str) -> int:
-    is_timed, results = not suite.startswith("small"), {}
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", type=Path)
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--share", type=int, nargs=2, metavar=("I", "N"), help="compile and check every Nth, from I")
+    options = parser.parse_args()
+    suite, (first, step) = SUITES[options.suite], options.share or (0, 1)
+    names = [name for name in suite if not options.names or any(word in name for word in options.names)]
+    is_timed, results = not (options.share or options.suite.startswith("small")), {}
     launch = launch_us() if is_timed else None
-    for name, make in SUITES[suite].items():
-        if not wanted or any(word in name for word in wanted):
-            try:
-                results[name] = measure(make(), is_timed)
-            except Exception as error:
-                results[name] = {"error": f"{type(error).__name__}: {error}"}
-                print(f"{name}: {results[name]['error']}", file=sys.stderr)
+    for name in names[first::step]:
+        try:
+            results[name] = measure(suite[name](), is_timed)
+        except Exception as error:
+            results[name] = {"error": f"{type(error).__name__}: {error}"}
+            print(f"{name}: {results[name]['error']}", file=sys.stderr)
+        if options.share:
+            torch.cuda.empty_cache()  # other processes need the memory
     whole = {"card": torch.cuda.get_device_name(), "launch_us": launch, "workloads": results}
-    Path(report).write_text(json.dumps(whole, indent=1))
+    options.report.write_text(json.dumps(whole, indent=1))
     return any("error" in result for result in results.values())
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())
