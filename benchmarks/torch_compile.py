@@ -1,11 +1,13 @@
 """`transformers` models under `torch.compile`, with tilekit and with Triton: `python benchmarks/torch_compile.py`.
 
 It needs a GPU. Each case has a process and empty caches for each compiler, and is checked against eager PyTorch. With
-`--jobs`, several compile at once, which disturbs the compile times. Steps are timed afterwards, one process at a time.
+`--jobs`, several compile at once, which disturbs the compile times; Inductor's own timings take turns at the card. Steps
+are timed afterwards, the two compilers in alternate rounds, and the best round of each counts.
 """
 
 import argparse
 import copy
+import fcntl
 import itertools
 import json
 import os
@@ -28,11 +30,28 @@ MODELS = {
 }
 MODES, TASKS = ("default", "reduce-overhead", "max-autotune"), ("inference", "training")
 COMPILERS = {"triton": [], "tilekit": ["-m", "tilekit", "run"]}
-BATCH, TOKENS, STEPS, ROUNDS = 16, 512, 20, 5
+BATCH, TOKENS, STEPS, ROUNDS = 16, 512, 10, 10
 MOST_ERROR = 2  # times that of eager bfloat16, both measured against eager float32
 
 
-def measure(name, mode, task, layers):
+def take_turns_at_timing(lock_path):
+    """Gives a list, which grows by the seconds of each wait for another process."""
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    benchmark, waits = benchmarker.benchmark_gpu, []
+
+    def in_turn(*args, **kwargs):
+        with open(lock_path, "a") as lock:
+            start = time.perf_counter()
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            waits.append(time.perf_counter() - start)
+            return benchmark(*args, **kwargs)
+
+    benchmarker.benchmark_gpu = in_turn
+    return waits
+
+
+def measure(name, mode, task, layers, lock_path):
     """In a case's own process. Prints a line when it has compiled, and a step's time for each line that it is sent."""
     import torch
     import transformers
@@ -60,10 +79,11 @@ def measure(name, mode, task, layers):
         return [torch.cat([each.detach().float().flatten() for each in group]) for group in groups]
 
     exact, eager = parts(step(copy.deepcopy(model).float())), parts(step(model))
+    waits = take_turns_at_timing(lock_path)
     compiled, start = torch.compile(model, mode=mode), time.perf_counter()
     step(compiled)
     torch.cuda.synchronize()
-    seconds = time.perf_counter() - start
+    seconds = time.perf_counter() - start - sum(waits)
     for _ in range(3):
         step(compiled)
     triples = zip(parts(step(compiled)), eager, exact, strict=True)
@@ -81,7 +101,7 @@ class Process:
     def __init__(self, compiler, case, layers, folder):
         own = tempfile.mkdtemp(dir=folder)
         caches = {f"{each}_CACHE_DIR": os.path.join(own, each) for each in ("TORCHINDUCTOR", "TRITON", "TILEKIT")}
-        command = [sys.executable, *COMPILERS[compiler], __file__, "--measure", *case, str(layers)]
+        command = [sys.executable, *COMPILERS[compiler], __file__, "--measure", *case, str(layers), f"{folder}/lock"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.child = subprocess.Popen(command, env=os.environ | caches, text=True, **pipes)
 
@@ -107,7 +127,7 @@ def compare(cases, options, folder):
         if all(both):
             rounds = [[each.step() for each in pair] for _ in range(ROUNDS)]
             for own, times in zip(both, zip(*rounds, strict=True), strict=True):
-                own["step"] = statistics.median(times)
+                own["step"] = min(times)
         yield case, both if all(both) else None
     for each in processes:
         each.child.stdin.close()
@@ -121,11 +141,13 @@ def main():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
     parser.add_argument("--layers", type=int, default=2)
     parser.add_argument("--jobs", type=int, default=1, help="how many cases compile at once")
-    parser.add_argument("--measure", nargs=4, help=argparse.SUPPRESS)
+    parser.add_argument("--measure", nargs=5, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
         return measure(*options.measure)
-    cases, speedups, is_right = list(itertools.product(options.models, options.modes, options.tasks)), [], True
+    # Cases that compile at once should take about as long.
+    cases = [(name, mode, task) for mode in options.modes for task in options.tasks for name in options.models]
+    speedups, is_right = [], True
     print("Each pair is Triton's, then tilekit's. Errors are in multiples of eager's.")
     print(f"{'':36}{'step ms':>16}{'':8}{'cold compile s':>16}{'':8}{'error':>16}")
     for first in range(0, len(cases), options.jobs):

@@ -84,7 +84,7 @@ def main() -> int:
     suite, (first, step) = SUITES[options.suite], options.share or (0, 1)
     names = [name for name in suite if not options.names or any(word in name for word in options.names)]
     is_timed, results = not (options.share or options.suite.startswith("small")), {}
-    launch = launch_us() if is_timed else None
+    launch = None if options.suite.startswith("small") else launch_us()  # it also starts the compiler up
     for name in names[first::step]:
         try:
             results[name] = measure(suite[name](), is_timed)
