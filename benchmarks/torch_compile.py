@@ -1,8 +1,8 @@
 """`transformers` models under `torch.compile`, with tilekit and with Triton: `python benchmarks/torch_compile.py`.
 
 It needs a GPU. Each case has a process and empty caches for each compiler, and is checked against eager PyTorch. With
-`--jobs`, several compile at once, which disturbs the compile times; Inductor's own timings take turns at the card. Steps
-are timed afterwards, the two compilers in alternate rounds, and the best round of each counts.
+`--jobs`, several compile at once, which disturbs the compile times; Inductor's own timings take turns at the card.
+Steps are timed afterwards, the two compilers in alternate rounds, and the best round of each counts.
 """
 
 import argparse
