@@ -287,6 +287,7 @@ step("the tile viewer follows a switch of program", async () => {
   await variable.locator(".codicon-table").click();
   await viewer().locator("td").first().waitFor();
   assert.equal(await viewer().locator("td.masked").count(), 16 * 2);
+  assert.equal(await viewer().locator("#expression").inputValue(), "scores");
 
   await code.click(".statusbar-item", "program (0, 0, 0)");
   await code.page.locator(".quick-input-box input").fill("4");

@@ -103,12 +103,13 @@ window.addEventListener("message", ({ data }: MessageEvent<ToViewer>) => {
     return;
   }
   // Tracing a tensor's element moves the debugger to its store, and the answer must outlast that redrawing.
+  // So must an expression that is being typed.
   if (data.expression !== shownExpression) {
     showWhy("");
+    input.value = data.expression;
   }
   shownExpression = data.expression;
   const tile = "tile" in data ? data.tile : undefined;
-  input.value = data.expression;
   part("type").textContent = tile?.type ?? "";
   part("summary").textContent = "tile" in data ? data.tile.summary : data.problem;
   part("controls").replaceChildren(...(tile ? pagers(data.expression, tile) : []));

@@ -149,8 +149,8 @@ def _missing_mask(site: Site, call: ast.Call) -> str:
     """What the access's own mask, if any, lacks. Empty if that is not clear."""
     masks = [mask for each in accesses(site) if (mask := mask_of(site, each))]
     masks += [value for name in site.stores for _, each in site.assignments(name) if (value := each.value)]
-    if mask := _taken_from(site, call, masks):
-        return mask
+    if lacking := _taken_from(site, call, masks):
+        return lacking
     if site.diagnostic.code != "out-of-bounds":
         return ""
     # A condition may just choose among valid elements, so it counts only where the access is known to overrun.
