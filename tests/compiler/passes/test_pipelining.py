@@ -73,7 +73,9 @@ def test_loops_shorter_and_longer_than_the_pipeline(k, stages, tensor_maps, back
 def test_a_launch_that_would_mostly_pad_does_without_tma(m, uses_tma):
     a, b, c = whole(m, 64), whole(64, 64), np.zeros((m, 64), np.float32)
     launch = launch_of(matmul, (a, b, c, np.zeros(2, np.int32), m, 64, 64, "masked"), {}, (1,))
-    maps = evaluate_maps(tensor_maps_of(launch.compiled.compilation.plan), list(map(as_integer, launch.parameters)))
+    maps = evaluate_maps(
+        tensor_maps_of(launch.compiled.compilation.plan), list(map(as_integer, launch.parameters)), launch.grid
+    )
     assert (maps is not None) == uses_tma
 
 
@@ -268,3 +270,22 @@ def test_stages_that_are_smaller_than_tmas_swizzle(width, backend):
     by_element = scales.reshape(-1, 128)[:5].T.repeat(32, axis=1)
     np.testing.assert_array_equal(c, (a * by_element).astype(np.float32) @ b.astype(np.float32))
     assert len(tensor_maps_of(compiled(scaled_matmul, a, b, scales, c, 160, width, num_stages=4).plan)) == 4
+
+
+@tilekit.jit
+def sized_by_the_grid(a, b, c, K: tl.constexpr):
+    """The last program's rows reach past the descriptor's end, and read zeros."""
+    left = tl.make_tensor_descriptor(a, [tl.num_programs(0) * 64 - 8, K], [K, 1], [64, 64])
+    right, total = tl.make_tensor_descriptor(b, [K, 64], [64, 1], [64, 64]), tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        total = tl.dot(left.load([tl.program_id(0) * 64, start]), right.load([start, 0]), total)
+    tl.store(c + (tl.program_id(0) * 64 + tl.arange(0, 64))[:, None] * 64 + tl.arange(0, 64)[None, :], total)
+
+
+def test_tma_takes_a_size_that_depends_on_the_grid(backend):
+    a, b = whole(192, 256), whole(256, 64)
+    for programs in (3, 2, 3):
+        c = np.zeros((192, 64), np.float32)
+        sized_by_the_grid[(programs,)](a, b, c, 256)
+        np.testing.assert_array_equal(c, (np.arange(192) < programs * 64 - 8)[:, None] * (a.astype(np.float32) @ b))
+    assert PRODUCER in remarks_of(compiled(sized_by_the_grid, a, b, c, 256))

@@ -17,7 +17,10 @@ TENSOR_MAPS = LaunchOption(
 
 
 class Affine(NamedTuple):
-    """`constant + sum(factor * product of parameters)`, which the host computes from a launch's arguments."""
+    """`constant + sum(factor * product of parameters)`, which the host computes from a launch's arguments.
+
+    The sizes of the grid follow the arguments, and have the indices -3 to -1.
+    """
 
     constant: int
     terms: tuple[tuple[int, tuple[int, ...]], ...] = ()  # (factor, indices of run-time parameters)

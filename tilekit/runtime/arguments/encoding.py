@@ -39,9 +39,11 @@ def for_simulator(parameter: Parameter) -> int | float:
     return parameter.number if parameter.dtype.itemsize >= 4 else as_integer(parameter)
 
 
-def evaluate_maps(maps: Sequence[TensorMap], numbers: Sequence[int | float]) -> list[MapValues] | None:
+def evaluate_maps(
+    maps: Sequence[TensorMap], numbers: Sequence[int | float], grid: Sequence[int]
+) -> list[MapValues] | None:
     """None if TMA cannot describe one of them."""
-    values = []
+    values, numbers = [], (*numbers, *grid)
     for each in maps:
         sizes = tuple(size.evaluate(numbers) for size in each.sizes)
         strides = tuple(stride.evaluate(numbers) for stride in each.strides)

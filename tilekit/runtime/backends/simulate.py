@@ -38,14 +38,18 @@ def run_simulated(
 ) -> None:
     """Do what any GPU's back end would. A plan may have more parameters, Triton's pointers to scratch, which get 0."""
     run = partial(simulate, assembly, entry=plan.entry, threads=plan.threads, shared_bytes=plan.shared_bytes)
-    grid = host.grid if plan.blocks else ()
+    grid = host.grid
     if plan.blocks:
         blocks, programs = plan.blocks.emulated(grid, programs)
         host = replace(host, grid=blocks)
     run = partial(run, seed=seed, programs=programs, profile=profile)
     if not isinstance(plan, HipPlan):
-        numbers = (*map(for_simulator, parameters), *[0] * (len(plan.parameters) - len(parameters)), *grid)
-        maps = evaluate_maps(tensor_maps_of(plan), numbers)
+        numbers = (
+            *map(for_simulator, parameters),
+            *[0] * (len(plan.parameters) - len(parameters)),
+            *(grid if plan.blocks else ()),
+        )
+        maps = evaluate_maps(tensor_maps_of(plan), numbers, grid)
         if maps is None:
             raise TilekitError("TMA cannot describe these tensors: add --arg tensor_maps=0, as a launch would")
         run(replace(host, arguments=numbers), tensor_maps=[TensorMapValue(*each) for each in maps])

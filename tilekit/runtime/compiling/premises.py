@@ -38,7 +38,7 @@ def contradicting(
         return {NEGATIVE_DIVIDENDS: tuple(dividends)}
     if plan.blocks and not plan.blocks.suits(grid):
         return {UNSUITED_GRID: (True,)}
-    return WITHOUT_MAPS if evaluate_maps(tensor_maps_of(plan), numbers) is None else {}
+    return WITHOUT_MAPS if evaluate_maps(tensor_maps_of(plan), numbers, grid) is None else {}
 
 
 def knowing(source: Kernel, facts: Facts) -> Kernel:

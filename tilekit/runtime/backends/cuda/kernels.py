@@ -124,14 +124,14 @@ class CudaKernel(LoadedKernel):
 
     def _tested_parameters(self) -> set[int]:
         formulas = [formula for each in tensor_maps_of(self.plan) for formula in each.formulas]
-        used = {index for formula in formulas for _, indices in formula.terms for index in indices}
+        used = {index for formula in formulas for _, indices in formula.terms for index in indices if index >= 0}
         return used | super()._tested_parameters()
 
     def _examine(self, grid: Grid, numbers: Sequence[int]) -> bytes | None:
         """The tensor maps."""
         if super()._examine(grid, numbers) is None:
             return None
-        values = evaluate_maps(tensor_maps_of(self.plan), numbers)
+        values = evaluate_maps(tensor_maps_of(self.plan), numbers, grid)
         if values is None:
             return None
         driver.activate(self.device.index)

@@ -7,10 +7,10 @@ the loop can be rotated:
     scores = dot(q, k[0]); weights = softmax(scores)
     for i in 1 .. n:
         start scores = dot(q, k[i])
-        start acc = dot(weights, v[i - 1], acc)
+        start acc = dot(weights, v[i - 1], acc * decay)  # the first dot runs while acc is scaled
         wait for scores; compute the softmax             # the second dot runs meanwhile
-        wait for acc; scale it; convert the new weights
-    acc = dot(weights, v[n - 1], acc)
+        wait for acc; convert the new weights
+    acc = dot(weights, v[n - 1], acc * decay)
 
 Either link may be any number of dots with one wait, as where a head comes in parts. It is legal if:
 
@@ -98,8 +98,8 @@ def _drawback(loop: Op, chain: Chain, kernel: Kernel) -> str | None:
     tuning = gpu_of(kernel).schedule
     if is_shorter_than(loop, tuning.deferred_fewest_iterations):
         return f"the loop has fewer than {tuning.deferred_fewest_iterations} iterations"
-    weights = {dot.operand("left") for dot in chain.seconds}
-    live = registers_for((*chain.first_wait.results, *weights, *chain.second_wait.results), kernel)
+    inputs = (each for each in _Tail(chain).inputs if each.type.shape)
+    live = registers_for((*chain.first_wait.results, *inputs, *chain.second_wait.results), kernel)
     if live > tuning.deferred_most_registers:
         return f"both dots would need {live} registers at once, and {tuning.deferred_most_registers} are allowed"
     return None
@@ -111,7 +111,7 @@ def _count_one_ahead(kernel: Kernel, loop: Op) -> None:
     counter.replace_uses(ahead, only=lambda user: user is not ahead.op)
 
 
-def _tail(chain: Chain) -> list[Op]:
+def _effects(chain: Chain) -> list[Op]:
     """The second dots, with their waits and the release of their stages."""
     groups, body = _groups_read(chain), chain.second_wait.block
     on_stages = [op for op in body if op.attrs.get("group", -1) in groups]
@@ -146,26 +146,39 @@ def _scaling(value: Value, dot: Op) -> list[Op] | None:
     return None
 
 
-class _Rotation:
-    def __init__(self, builder: ExpressionBuilder, loop: Op, chain: Chain) -> None:
-        self.builder, self.loop, self.body, self.chain = builder, loop, loop.blocks[0], chain
-        self.totals, self.effects = _totals(chain), _tail(chain)
-        self.tail: list[Op] = []  # with the views that it needs
+class _Tail:
+    """What is put off. It reads the totals, and `inputs` of the iteration that it came from."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.body, self.totals, self.effects = chain.second_wait.block, _totals(chain), _effects(chain)
+        self.accumulators = [self.body.arguments[slot + 1] for slot, _ in self.totals]
+        self.ops: list[Op] = []
         self.inputs: dict[Value, None] = {}
         for op in self.effects:
             self._add(op)
 
     def _add(self, op: Op) -> None:
         for operand in op.operands:
-            if self.loop.encloses(operand) and operand.op not in self.tail:
-                if maker := operand.made_by(ttg.VIEW, tt.PERMUTE) if operand.type.is_shared else None:
-                    self._add(maker)
+            if operand.block is self.body and operand.op not in self.ops and operand not in self.accumulators:
+                if operand.op and self._goes_along(operand.op):
+                    self._add(operand.op)
                 else:
                     self.inputs[operand] = None
-        self.tail.append(op)
+        self.ops.append(op)
+
+    def _goes_along(self, op: Op) -> bool:
+        """The scaling does, and what is cheaper to make again than to carry."""
+        kinds = (ttg.VIEW, tt.PERMUTE) if op.results[0].type.is_shared else (tt.BROADCAST, tt.SPLAT)
+        return op.kind in kinds or any(op in scaling for _, scaling in self.totals)
+
+
+class _Rotation:
+    def __init__(self, builder: ExpressionBuilder, loop: Op, chain: Chain) -> None:
+        self.builder, self.loop, self.body, self.chain, self.tail = builder, loop, loop.blocks[0], chain, _Tail(chain)
 
     def build(self) -> None:
         builder, loop, body = self.builder.before(self.loop), self.loop, self.body
+        slots = [slot for slot, _ in self.tail.totals]
         start, stop, step, *initial = loop.operands
         results, runs, skips = list(loop.results), Block(), Block()
         types = [result.type for result in results]
@@ -177,22 +190,22 @@ class _Rotation:
         with builder.inside(runs):
             peeled = dict(zip(body.arguments, [start, *initial], strict=True))
             for op in body:
-                if op not in self.effects and not op.kind.terminator:
+                if op not in self.tail.effects and not op.kind.terminator:
                     builder.clone(op, peeled)
             carried = [peeled.get(value, value) for value in body.terminator.operands]
-            for slot, _ in self.totals:
+            for slot in slots:
                 carried[slot] = initial[slot]
             # The loop keeps its start and ends a step early, since `start + step` may wrap if it runs only once.
             loop.set_operands([start, limit_for_going_on(builder, loop), step, *carried])
             loop.detach()
             runs.insert(loop)
-            earlier, final = {}, {}
-            for value in self.inputs:
+            earlier, final = {}, {body.arguments[slot + 1]: results[slot] for slot in slots}
+            for value in self.tail.inputs:
                 earlier[value], final[value] = carry(loop, peeled[value], value.name)
                 set_next(earlier[value], value)
-            for op in self.tail:
+            for op in self.tail.ops:
                 builder.clone(op, final)
-            for (slot, _), total in zip(self.totals, self.chain.second_wait.results, strict=True):
+            for slot, total in zip(slots, self.chain.second_wait.results, strict=True):
                 results[slot] = final[total]
             builder.create(scf.YIELD, results)
         self._rotate(earlier)
@@ -201,19 +214,17 @@ class _Rotation:
     def _rotate(self, earlier: dict[Value, Value]) -> None:
         builder, chain, ending = self.builder, self.chain, self.body.terminator
         weights = dict.fromkeys(dot.operand("left").op for dot in chain.seconds)
-        started = self.tail.index(chain.second_wait)
-        for op in self.tail[:started]:
+        started = self.tail.ops.index(chain.second_wait)
+        for op in self.tail.ops[:started]:
             builder.before(chain.first_wait).clone(op, earlier)
         chain.first_wait.attrs["pending"] = len(chain.seconds)
-        for op in self.tail[started:]:
+        for op in self.tail.ops[started:]:
             builder.before(ending).clone(op, earlier)
-        for (slot, _), total in zip(self.totals, chain.second_wait.results, strict=True):
-            accumulator = self.body.arguments[slot + 1]
-            accumulator.replace_uses(earlier[total])
-            set_next(accumulator, accumulator)
-        for op in reversed(self.effects):
+        for accumulator, total in zip(self.tail.accumulators, chain.second_wait.results, strict=True):
+            set_next(accumulator, earlier[total])
+        for op in reversed(self.tail.effects):
             op.erase()
         # The old weights are read until the wait, so the new ones can take their registers only after it.
-        casts = [op for op in weights if op and op.block is self.body and set(op.result.users) == {ending}]
-        for op in dict.fromkeys([*casts, *(op for total in self.totals for op in total.scaling)]):
-            op.move_before(ending)
+        for op in weights:
+            if op and op.block is self.body and set(op.result.users) == {ending}:
+                op.move_before(ending)

@@ -27,6 +27,7 @@ from tilekit.compiler.analysis.buffers import tile_bytes
 from tilekit.compiler.analysis.slices import (
     backward_slice,
     innermost_loops,
+    is_local,
     loads_feeding_dots,
     loop_around,
     loops_in_program,
@@ -36,6 +37,7 @@ from tilekit.compiler.dialects import scf, tt, ttg
 from tilekit.compiler.ir import Kernel, Op, RemarkKind, Value
 from tilekit.compiler.ir.kernel import PLAIN_EPILOGUE, SHARED_BUDGET
 from tilekit.compiler.passes.shared.allocate_shared import bytes_of
+from tilekit.compiler.rewrite.dot_operands import takes_a_dots_result
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 from tilekit.compiler.rewrite.loops import is_shorter_than
 from tilekit.compiler.rewrite.multi_buffers import stages_of
@@ -206,10 +208,12 @@ def _drawback(loop: Op, loads: dict[Op, Op], kernel: Kernel) -> str | None:
 
 def _fetches(builder: ExpressionBuilder, loads: dict[Op, Op], patterns: Patterns) -> list[Fetch]:
     """For all of a loop's `loads`, or none."""
-    kernel, dots, fetches = builder.kernel, list(dict.fromkeys(loads.values())), []
+    kernel, fetches = builder.kernel, []
+    purposes = {load: (dot, _joins_a_result(load, dot)) for load, dot in loads.items()}
+    groups = list(dict.fromkeys(purposes.values()))
     for load, dot in loads.items():
         try:
-            fetches.append(Fetch(load, box_for(builder, load, patterns), dots.index(dot), dot))  # rule 4
+            fetches.append(Fetch(load, box_for(builder, load, patterns), groups.index(purposes[load]), dot))  # rule 4
             obstacle = _obstacle_to_producer(fetches[-1], kernel)
         except NotABox as reason:
             obstacle = str(reason)
@@ -217,6 +221,11 @@ def _fetches(builder: ExpressionBuilder, loads: dict[Op, Op], patterns: Patterns
             kernel.remark(load, f"not fetched by TMA: {obstacle}", kind=RemarkKind.PIPELINING)
             return []
     return fetches
+
+
+def _joins_a_result(load: Op, dot: Op) -> bool:
+    """As attention's bias does, which is needed before the values, and done with sooner."""
+    return takes_a_dots_result(dot) and load.result in sources([dot.operand("left")], is_local)
 
 
 def is_short_of_registers(loop: Op, kernel: Kernel) -> bool:

@@ -24,7 +24,7 @@ class NotABox(Exception):
 
 
 def on_host(value: Value) -> Affine | None:
-    """`value`, or the number in each of its elements, in terms of the kernel's arguments."""
+    """`value`, or the number in each of its elements, in terms of the kernel's arguments and its grid."""
     op = value.op
     if not value.type.dtype.is_int() or value.type.dtype.primitive_bitwidth < 32:
         return None
@@ -32,6 +32,8 @@ def on_host(value: Value) -> Affine | None:
         return Affine(0, ((1, (value.index,)),)) if value.block.parent is None else None
     if op.kind is arith.CONSTANT:
         return Affine(op.attrs["value"])
+    if op.kind is tt.NUM_PROGRAMS:
+        return Affine(0, ((1, (op.attrs["axis"] - 3,)),))
     if op.kind not in (arith.ADD, arith.SUB, arith.MUL, arith.CAST, tt.HINT, tt.SPLAT):
         return None
     first, second = on_host(op.operands[0]), on_host(op.operands[1]) if len(op.operands) > 1 else Affine(0)
