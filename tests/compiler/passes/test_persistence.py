@@ -1,0 +1,126 @@
+"""Blocks that run one program after another, and stores that go on in the background."""
+
+import numpy as np
+import pytest
+
+import tilekit
+import tilekit.language as tl
+from tests.compiler.compiling import compiled, ops_of, remarks_of
+from tilekit.compiler.dialects import tt, ttg
+
+RANDOM = np.random.default_rng(0)
+PERSISTENT, BY_TMA = "made persistent: each block", "stored by TMA, while"
+
+
+def whole(*shape):
+    return RANDOM.integers(-2, 3, shape).astype(np.float16)
+
+
+@tilekit.jit
+def product_of(a, b, tile, K):
+    rows, across = tile * 64 + tl.arange(0, 64)[:, None], tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        left = tl.load(a + rows * 256 + start + across[None, :])
+        total = tl.dot(left, tl.load(b + (start + across[:, None]) * 64 + across[None, :]), total)
+    return total, rows * 64 + across[None, :]
+
+
+@tilekit.jit
+def tiles(a, b, c, counter, K, HOW: tl.constexpr):
+    tile = tl.program_id(0)
+    if HOW == "takes tickets":
+        tile = tl.atomic_add(counter, 1)
+    if HOW == "returns early" and tile > K:
+        return
+    total, places = product_of(a, b, tile, K - tile // 8 * 64 if HOW == "uneven" else K)
+    if HOW == "accumulates":
+        total += tl.load(c + places)
+    if HOW == "adds atomically":
+        tl.atomic_add(c + places, total)
+    else:
+        tl.store(c + places, total)
+
+
+def arguments(count=5):
+    return whole(64 * count, 256), whole(256, 64), np.zeros((64 * count, 64), np.float32), np.zeros(1, np.int32), 256
+
+
+@pytest.mark.parametrize(
+    ("how", "is_persistent", "is_by_tma"),
+    [
+        ("plain", True, True),
+        ("accumulates", True, False),
+        ("adds atomically", True, False),
+        ("returns early", False, True),
+        ("uneven", False, True),
+        ("takes tickets", False, False),
+    ],
+)
+def test_which_kernels_are_made_persistent(how, is_persistent, is_by_tma, backend):
+    a, b, c, *rest = arguments()
+    tiles[(5,)](a, b, c, *rest, how)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    remarks = remarks_of(compiled(tiles, a, b, c, *rest, how))
+    assert (PERSISTENT in remarks, BY_TMA in remarks) == (is_persistent, is_by_tma)
+
+
+def test_an_axis_that_the_kernel_ignores_still_repeats_its_programs(backend):
+    a, b, c, *rest = arguments(2)
+    tiles[(2, 3)](a, b, c, *rest, "adds atomically")
+    np.testing.assert_array_equal(c, 3 * (a.astype(np.float32) @ b.astype(np.float32)))
+
+
+def test_a_persistent_kernel_has_no_barrier_for_all_its_warps():
+    kernel = compiled(tiles, *arguments(), "plain").ttgir
+    assert not [op for op in ops_of(kernel, tt.BARRIER) if ttg.task_of(op)]
+
+
+@tilekit.jit
+def tiles_in_a_while_loop(a, b, c, count, K):
+    tile = tl.program_id(0)
+    while tile < count:
+        total, places = product_of(a, b, tile, K)
+        tl.store(c + places, total)
+        tile += tl.num_programs(0)
+
+
+def test_a_while_loop_gets_a_producer_and_background_stores(backend):
+    a, b, c, _, depth = arguments()
+    tiles_in_a_while_loop[(2,)](a, b, c, 5, depth)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    remarks = remarks_of(compiled(tiles_in_a_while_loop, a, b, c, 5, depth))
+    assert "by a producer warp" in remarks and BY_TMA in remarks
+
+
+@tilekit.jit
+def overwrites(a, b, c, count, K):
+    for tile in range(count):
+        total, places = product_of(a, b, tile, K)
+        tl.store(c + places - tile * 48 * 64, total)
+
+
+def test_stores_that_overlap_arrive_in_the_programs_order(backend):
+    a, b, c, _, depth = arguments(3)
+    overwrites[(1,)](a, b, c, 3, depth)
+    product = a.astype(np.float32) @ b.astype(np.float32)
+    np.testing.assert_array_equal(c[:96], np.concatenate([product[:16], product[64:80], product[128:]]))
+
+
+@tilekit.jit
+def with_queries(q, k, out, K, SCALE: tl.constexpr):
+    across = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    queries, total = tl.load(q + tl.program_id(0) * 4096 + across), tl.zeros((64, 64), tl.float32)
+    if SCALE != 1:
+        queries *= SCALE
+    for start in range(0, K, 64):
+        total = tl.dot(queries, tl.load(k + start * 64 + across), total)
+    tl.store(out + tl.program_id(0) * 4096 + across, total)
+
+
+@pytest.mark.parametrize(("scale", "remark"), [(1, "pipelined in 2 stages"), (2, "fetched ahead")])
+def test_an_operand_that_a_program_loads_once_is_fetched_during_the_one_before(scale, remark, backend):
+    q, k, out = whole(320, 64), whole(256, 64), np.zeros((320, 64), np.float32)
+    with_queries[(5,)](q, k, out, 256, scale)
+    np.testing.assert_array_equal(out, scale * q.astype(np.float32) @ k.reshape(4, 64, 64).sum(0))
+    assert f"{remark}, by a producer warp" in remarks_of(compiled(with_queries, q, k, out, 256, scale))
