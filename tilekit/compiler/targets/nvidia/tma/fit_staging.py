@@ -17,13 +17,14 @@ def fit_staging(kernel: Kernel) -> None:
     if not stores:
         return
     staging, budget = stores[0].operand("staging"), kernel.attrs.get(SHARED_BUDGET, kernel.machine.shared_memory_bytes)
+    smallest = tile_bytes(staging.type) // 2  # below which a plain epilogue is the better
     size = max(tile_bytes(staging.type), *(tile_bytes(store.operand("value").type) for store in stores))
     while not _can_cut(stores, size, together=True):
         size *= 2
     while True:
         staging.type = staging_type(size)
         allocate_shared(kernel)
-        if kernel.shared_bytes <= budget or not _can_cut(stores, size // 2, together=True):
+        if kernel.shared_bytes <= budget or size <= smallest or not _can_cut(stores, size // 2, together=True):
             break
         size //= 2
     if not _can_cut(stores, size, together=False):
