@@ -75,7 +75,9 @@ def _picker(seed):
 
 def random_tiling(seed):
     pick = _picker(seed)
-    rows, columns, warps = pick((64, 32, 4), (64, 64, 4), (128, 64, 4), (128, 32, 8), (64, 128, 8), (128, 128, 8))
+    rows, columns, warps = pick(
+        (64, 32, 4), (64, 64, 4), (128, 64, 4), (128, 32, 8), (64, 128, 8), (128, 128, 8), *[(128, 128, 4)] * 2
+    )
     down, across, batches = 2, pick(1, 2), pick(1, 2)
     count, form = down * across * batches, pick("axes", "axes", "flat", "flat", "for", "while")
     place = f"row, column, batch = tile % 2 * {rows}, tile // 2 % {across} * {columns}, tile // {2 * across}"
@@ -97,6 +99,6 @@ def random_tiling(seed):
     ]
     source = "\n".join(["import tilekit", "import tilekit.language as tl", "@tilekit.jit", *lines, ""])
     sizes = {"M": 2 * rows - pick(0, 16, 27), "N": across * columns - pick(0, 16, 16, 3), "K": pick(0, 64, 192, 320)}
-    options = {"shift": pick(0, 16), "TILES": count, "num_warps": warps, "num_stages": pick(2, 3, 4)}
+    options = {"shift": pick(0, 16), "TILES": count, "num_warps": warps, "num_stages": pick(2, 3, 4, 7, 10)}
     grid = (down, across, batches) if form == "axes" else (count,) if form == "flat" else (pick(1, 3),)
     return Tiling(source, grid, sizes | options, pick(*DTYPES))

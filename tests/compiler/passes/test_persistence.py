@@ -9,6 +9,7 @@ from tests.compiler.compiling import compiled, ops_of, remarks_of
 from tilekit.compiler.dialects import tt, ttg
 
 RANDOM = np.random.default_rng(0)
+ALONE = {"num_stages": 8}  # so that a multiprocessor holds one block
 PERSISTENT, BY_TMA = "made persistent: each block", "stored by TMA, while"
 
 
@@ -59,20 +60,20 @@ def arguments(count=5):
 )
 def test_which_kernels_are_made_persistent(how, is_persistent, is_by_tma, backend):
     a, b, c, *rest = arguments()
-    tiles[(5,)](a, b, c, *rest, how)
+    tiles[(5,)](a, b, c, *rest, how, **ALONE)
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
-    remarks = remarks_of(compiled(tiles, a, b, c, *rest, how))
+    remarks = remarks_of(compiled(tiles, a, b, c, *rest, how, **ALONE))
     assert (PERSISTENT in remarks, BY_TMA in remarks) == (is_persistent, is_by_tma)
 
 
 def test_an_axis_that_the_kernel_ignores_still_repeats_its_programs(backend):
     a, b, c, *rest = arguments(2)
-    tiles[(2, 3)](a, b, c, *rest, "adds atomically")
+    tiles[(2, 3)](a, b, c, *rest, "adds atomically", **ALONE)
     np.testing.assert_array_equal(c, 3 * (a.astype(np.float32) @ b.astype(np.float32)))
 
 
 def test_a_persistent_kernel_has_no_barrier_for_all_its_warps():
-    kernel = compiled(tiles, *arguments(), "plain").ttgir
+    kernel = compiled(tiles, *arguments(), "plain", **ALONE).ttgir
     assert not [op for op in ops_of(kernel, tt.BARRIER) if ttg.task_of(op)]
 
 
@@ -121,6 +122,6 @@ def with_queries(q, k, out, K, SCALE: tl.constexpr):
 @pytest.mark.parametrize(("scale", "remark"), [(1, "pipelined in 2 stages"), (2, "fetched ahead")])
 def test_an_operand_that_a_program_loads_once_is_fetched_during_the_one_before(scale, remark, backend):
     q, k, out = whole(320, 64), whole(256, 64), np.zeros((320, 64), np.float32)
-    with_queries[(5,)](q, k, out, 256, scale)
+    with_queries[(5,)](q, k, out, 256, scale, num_stages=15)
     np.testing.assert_array_equal(out, scale * q.astype(np.float32) @ k.reshape(4, 64, 64).sum(0))
-    assert f"{remark}, by a producer warp" in remarks_of(compiled(with_queries, q, k, out, 256, scale))
+    assert f"{remark}, by a producer warp" in remarks_of(compiled(with_queries, q, k, out, 256, scale, num_stages=15))

@@ -153,11 +153,10 @@ def test_stores_by_tma_stay_inside_their_rows(width, backend):
 
 
 def test_the_epilogue_reuses_the_producers_buffers():
-    """Seven stages leave a second block no room for a persistent one's staging buffer."""
     arguments = whole(128, 256), whole(256, 128), whole(128, 128), np.zeros(1, np.int32), 128, 128, 256, "masked"
-    compilation = compiled(matmul, *arguments, BM=128, BN=128, num_warps=8, num_stages=7)
+    compilation = compiled(matmul, *arguments, BM=128, BN=128, num_warps=8)
     assert "not made persistent" in remarks_of(compilation) and "stored by TMA, while" in remarks_of(compilation)
-    assert compilation.plan.shared_bytes < 7 * 2 * (128 * 32 * 2) + 1024
+    assert compilation.plan.shared_bytes < 3 * 2 * (128 * 32 * 2) + 1024
 
 
 @tilekit.jit

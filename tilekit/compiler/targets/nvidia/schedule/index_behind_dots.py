@@ -13,7 +13,7 @@ An op moves if:
 1. It has no effect, and takes and gives only scalars.
 2. Its operands are known before the wait, and nothing needs it until after.
 
-It pays where a loop over tiles goes on afterwards.
+It pays where a loop over tiles goes on afterwards, and the dots are large enough to hide it.
 """
 
 from __future__ import annotations
@@ -21,13 +21,16 @@ from __future__ import annotations
 from tilekit.compiler.analysis.slices import loop_around
 from tilekit.compiler.dialects import arith, ttg
 from tilekit.compiler.ir import Builder, Kernel, Op
+from tilekit.compiler.targets.nvidia.gpus import gpu_of
 
 
 def index_behind_dots(kernel: Kernel) -> None:
     """Do an epilogue's scalar arithmetic while the last dots of its loop run."""
-    for wait in kernel.walk():
-        follows_a_loop = wait.kind is ttg.DOT_WAIT and any(each.op and each.op.kind.loop for each in wait.operands)
-        if follows_a_loop and loop_around(wait) and ttg.task_of(wait):
+    for wait in (op for op in kernel.walk() if op.kind is ttg.DOT_WAIT):
+        follows_a_loop = any(each.op and each.op.kind.loop for each in wait.operands)
+        accumulators = sum(each.type.numel for each in wait.operands) // kernel.thread_count
+        is_large = accumulators > gpu_of(kernel).schedule.few_accumulators
+        if follows_a_loop and is_large and loop_around(wait) and ttg.task_of(wait):
             _gather_before(wait, Builder(kernel))
 
 

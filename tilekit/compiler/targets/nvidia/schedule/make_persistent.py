@@ -14,7 +14,9 @@ It pays if:
 
 3. A producer warp will fetch for every loop of dots.
 4. All programs have the same loops to run, since blocks take equal shares however soon they finish.
-5. The multi-buffers, which are now never free, leave the epilogue room without costing the multiprocessor a block.
+5. A multiprocessor holds only one block, or two with large tiles. Smaller ones already run in each other's gaps, and
+   are held back by bandwidth, which they get unequally: so they do better if each starts when there is room.
+6. The multi-buffers, which are now never free, leave the epilogue room without costing the multiprocessor a block.
 """
 
 from __future__ import annotations
@@ -51,10 +53,16 @@ def _drawback(kernel: Kernel, expected: Forecast) -> str | None:
     deciding = backward_slice(op for op in kernel.walk() if op.kind.loop)
     if any(isinstance(op, Op) and op.kind is tt.PROGRAM_ID for op in deciding):  # rule 4
         return "how long a program's loops run depends on its id"
+    if _has_company(kernel, expected):  # rule 5
+        return "several of its blocks share a multiprocessor, and already overlap one another"
     room = expected.budget - expected.shared_bytes
     if PLAIN_EPILOGUE in kernel.attrs or room < kernel.options.num_warps * gpu_of(kernel).schedule.staging_bytes:
-        return "the stages leave too little shared memory for the epilogue"  # rule 5
+        return "the stages leave too little shared memory for the epilogue"  # rule 6
     return None
+
+
+def _has_company(kernel: Kernel, expected: Forecast) -> bool:
+    return expected.budget < kernel.machine.shared_memory_bytes and not expected.is_tight
 
 
 def _loop_over_programs(kernel: Kernel) -> None:

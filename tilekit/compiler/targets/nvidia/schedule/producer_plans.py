@@ -72,6 +72,7 @@ class Forecast(NamedTuple):
     """What `specialize-warps` will make. With more bytes than `budget`, a multiprocessor would hold fewer blocks."""
 
     is_complete: bool  # every loop that loads for dots has the producer
+    is_tight: bool  # its accumulators take most of its registers
     shared_bytes: int
     budget: int
 
@@ -81,7 +82,8 @@ def forecast(kernel: Kernel) -> Forecast | None:
     if not _loops_with_loads(kernel) or not (plan := plan_producer(copy := kernel.clone())):
         return None
     loops, size = loops_of(plan), _planned_bytes(plan)
-    return Forecast(len(loops) == len(_loops_with_loads(copy)), size, _budget(copy, loops, size))
+    is_tight = any(is_short_of_registers(loop, copy) for loop in loops)
+    return Forecast(len(loops) == len(_loops_with_loads(copy)), is_tight, size, _budget(copy, loops, size))
 
 
 def allocated_bytes(kernel: Kernel) -> int:
