@@ -12,7 +12,7 @@ from tilekit.compiler.extensions.editing import edited, overridden, with_origins
 from tilekit.compiler.extensions.registry import Extension
 from tilekit.compiler.extensions.selection import active
 from tilekit.compiler.ir import CompileOptions, Kernel, Op, OriginTable, Remark
-from tilekit.compiler.ir.kernel import PLAIN_EPILOGUE, SHARED_BUDGET
+from tilekit.compiler.ir.kernel import NOT_PERSISTENT, PLAIN_EPILOGUE, SHARED_BUDGET
 from tilekit.compiler.ir.printer import Line, print_lines
 from tilekit.compiler.passes.cleanup.cse import cse
 from tilekit.compiler.passes.cleanup.dce import dce
@@ -118,8 +118,9 @@ class Compilation:
     def ttgir(self) -> Kernel:
         """Pipelining keeps more in shared memory at once than Triton, so it gives way where only that overflows."""
         limit, first = self.gpu.info.shared_memory_bytes, self._laid_out(self.source.options)
-        if first.shared_bytes > first.attrs.get(SHARED_BUDGET, first.shared_bytes):
-            first = self._laid_out(self.source.options, **{PLAIN_EPILOGUE: True})
+        for savings in (NOT_PERSISTENT,), (NOT_PERSISTENT, PLAIN_EPILOGUE):
+            if first.shared_bytes > first.attrs.get(SHARED_BUDGET, first.shared_bytes):
+                first = self._laid_out(self.source.options, **dict.fromkeys(savings, True))
         if first.shared_bytes <= limit or not 0 < _unavoidable_stage_bytes(first) <= limit:
             return first
         history, options = self.history, self.gpu.frugal(self.source.options)

@@ -125,3 +125,22 @@ def test_an_operand_that_a_program_loads_once_is_fetched_during_the_one_before(s
     with_queries[(5,)](q, k, out, 256, scale, num_stages=15)
     np.testing.assert_array_equal(out, scale * q.astype(np.float32) @ k.reshape(4, 64, 64).sum(0))
     assert f"{remark}, by a producer warp" in remarks_of(compiled(with_queries, q, k, out, 256, scale, num_stages=15))
+
+
+@tilekit.jit
+def with_residual(a, b, residual, c, K):
+    square = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :]
+    own, depth = tl.program_id(0) * 128 * 128 + square, tl.arange(0, 64)
+    total = tl.zeros((128, 128), tl.float32)
+    for start in range(0, K, 64):
+        left = tl.load(a + tl.arange(0, 128)[:, None] * 256 + start + depth[None, :])
+        total = tl.dot(left, tl.load(b + (start + depth[:, None]) * 128 + tl.arange(0, 128)[None, :]), total)
+    tl.store(c + own, total + tl.load(residual + own))
+
+
+@pytest.mark.parametrize(("stages", "is_persistent"), [(2, True), (3, False)])
+def test_persistence_gives_way_before_a_second_block_does(stages, is_persistent):
+    compilation = compiled(with_residual, *(whole(256, 256) for _ in range(4)), 256, num_stages=stages)
+    remarks, plan = remarks_of(compilation), compilation.plan
+    assert (PERSISTENT in remarks, BY_TMA in remarks) == (is_persistent, True)
+    assert compilation.gpu.occupancy(plan.threads, 128, plan.shared_bytes).programs == 2

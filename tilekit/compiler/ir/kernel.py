@@ -13,8 +13,8 @@ from tilekit.compiler.ir.premises import Premises
 from tilekit.compiler.ir.remarks import Remark, RemarkKind
 
 # Attributes of a kernel. A pass that spends shared memory on the epilogue notes how many bytes the whole may take.
-# If it then takes more, the kernel is compiled again with a plain epilogue.
-SHARED_BUDGET, PLAIN_EPILOGUE = "shared_budget", "plain_epilogue"
+# If it then takes more, the kernel is compiled again as not persistent, and after that with a plain epilogue too.
+SHARED_BUDGET, PLAIN_EPILOGUE, NOT_PERSISTENT = "shared_budget", "plain_epilogue", "not_persistent"
 
 
 @dataclass(frozen=True)

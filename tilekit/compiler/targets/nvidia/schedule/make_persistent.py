@@ -24,7 +24,7 @@ from __future__ import annotations
 from tilekit.compiler.analysis.slices import backward_slice
 from tilekit.compiler.dialects import scf, tt
 from tilekit.compiler.ir import Block, Kernel, Op, RemarkKind
-from tilekit.compiler.ir.kernel import PLAIN_EPILOGUE, SHARED_BUDGET
+from tilekit.compiler.ir.kernel import NOT_PERSISTENT, SHARED_BUDGET
 from tilekit.compiler.ir.thread_blocks import ThreadBlocks
 from tilekit.compiler.rewrite import programs
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
@@ -56,7 +56,7 @@ def _drawback(kernel: Kernel, expected: Forecast) -> str | None:
     if _has_company(kernel, expected):  # rule 5
         return "several of its blocks share a multiprocessor, and already overlap one another"
     room = expected.budget - expected.shared_bytes
-    if PLAIN_EPILOGUE in kernel.attrs or room < kernel.options.num_warps * gpu_of(kernel).schedule.staging_bytes:
+    if NOT_PERSISTENT in kernel.attrs or room < kernel.options.num_warps * gpu_of(kernel).schedule.staging_bytes:
         return "the stages leave too little shared memory for the epilogue"  # rule 6
     return None
 
