@@ -65,7 +65,7 @@ def arithmetic(lowering: Lowering, op: Op, *operands: Refs) -> list[Refs]:
     if not dtype.is_floating() and _has_high_half(op):
         return each(partial(_half_of_product, code, type, 0), *operands)
     if not dtype.is_floating():
-        operands, places = _starts_of_runs(op, operands)
+        operands, places = starts_of_runs(op, operands)
         rule = partial(_left_over, code, dtype) if _has_quotient(op) else partial(_integer, code, op.kind, dtype)
         (results,) = each(rule, *operands)
         return each(partial(code.add, type=type), results, places) if places and op.kind is arith.REM else [results]
@@ -99,7 +99,7 @@ def _left_over(code: Code, dtype: dtypes.dtype, dividend: Ref, divisor: Ref) -> 
     return code.pure(f"sub {type} {dividend}, {code.pure(f'mul {type} {quotient}, {divisor}')}")
 
 
-def _starts_of_runs(op: Op, operands: tuple[Refs, ...]) -> tuple[tuple[Refs, ...], Refs]:
+def starts_of_runs(op: Op, operands: tuple[Refs, ...]) -> tuple[tuple[Refs, ...], Refs]:
     """For an op with a `run`: operands in which a run's first element stands for all, and each one's place in it."""
     if "run" not in op.attrs:
         return operands, []
@@ -163,7 +163,7 @@ def _shift(code: Code, how: str, type: str, value: Ref, count: Ref) -> Ref:
 @lowers(arith.CMP)
 def _compare(lowering: Lowering, op: Op, left: Refs, right: Refs) -> list[Refs]:
     dtype, predicate = op.operand("left").type.dtype, op.attrs["predicate"]
-    (left, right), _ = _starts_of_runs(op, (left, right))
+    (left, right), _ = starts_of_runs(op, (left, right))
     starts = {(lowering.code.parts(index)[0], limit) for index, limit in zip(left, right, strict=True)}
     is_shared = 2 * len(starts) <= len(set(left))
     if predicate == "lt" and dtype in (dtypes.int32, dtypes.int64) and is_shared and is_only_a_mask(op.result):

@@ -77,6 +77,13 @@ class Code:
             self._instructions.append(Instruction(f"{name} = {text}", self.origin, name))
         return name
 
+    def knows(self, text: str) -> bool:
+        return text in self._computed
+
+    def learn(self, text: str, equal: str) -> None:
+        """From here on, `pure(text)` gives the result of the instruction `equal`."""
+        self._computed[text] = self.pure(equal)
+
     def effect(self, text: str) -> str:
         name = self.new_name()
         self.do(f"{name} = {text}")

@@ -12,6 +12,7 @@ from tilekit.compiler.lowering.elementwise import arithmetic, cast, convert, eac
 from tilekit.compiler.lowering.llvm import Code, Ref, float_literal, type_of
 from tilekit.compiler.lowering.state import Refs
 from tilekit.compiler.targets.nvidia.ptx.assembly import apply
+from tilekit.compiler.targets.nvidia.ptx.divisions import divide_ahead
 from tilekit.compiler.targets.nvidia.ptx.lowering import NvidiaLowering, lowers
 from tilekit.compiler.targets.nvidia.ptx.small_integers import as_halves
 from tilekit.language import dtypes
@@ -37,9 +38,11 @@ PTX_TYPES = {
 }
 
 
-@lowers(*_APPROXIMATIONS)
+@lowers(*_APPROXIMATIONS, arith.REM)
 def _approximate(lowering: NvidiaLowering, op: Op, *operands: Refs) -> list[Refs]:
     code, dtype = lowering.code, op.result.type.dtype
+    if dtype.is_int():
+        divide_ahead(code, op, operands)
     if op.kind is math.RSQRT and dtype is dtypes.float64:
         roots = (code.call("llvm.sqrt.f64", "double", [("double", element)]) for element in operands[0])
         return [[code.pure(f"fdiv double 1.0, {root}") for root in roots]]
