@@ -1,6 +1,6 @@
-"""Run the ops of liger-kernel, fla-core and flag-gems, unchanged from PyPI, forward and backward.
+"""Run the ops of liger-kernel, fla-core, flag-gems and conch-triton-kernels, unchanged from PyPI, forward and backward.
 
-    pip install --no-deps liger-kernel fla-core flag-gems einops && pip install sqlalchemy pyyaml
+    pip install --no-deps liger-kernel fla-core flag-gems conch-triton-kernels einops && pip install sqlalchemy pyyaml
     tilekit run benchmarks/real_kernels [NAME...]                        # against PyTorch, with or without a GPU
 
     python benchmarks/real_kernels --time triton.json --jobs 14          # on a GPU, at a model's sizes
@@ -24,7 +24,7 @@ import timings
 import torch
 from cases import CASES, forward_and_backward, relative_error
 
-LIBRARIES = {"liger": "liger_kernel", "fla": "fla", "gems": "flag_gems"}
+LIBRARIES = {"liger": "liger_kernel", "fla": "fla", "gems": "flag_gems", "conch": "conch"}
 
 
 def load_cases(words):
