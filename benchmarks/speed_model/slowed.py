@@ -80,7 +80,7 @@ def scaled(x, out, n, BLOCK: tl.constexpr):
 def tiny_blocks(scale):
     x, out = random((1 << 25) // scale**2), random((1 << 25) // scale**2)
     kernel = scaled[lambda config: (cdiv(len(x), config["BLOCK"]),)]
-    return lambda **changes: kernel(x, out, len(x), **{"BLOCK": 64} | changes)
+    return lambda **changes: kernel(x, out, len(x), **{"BLOCK": 16} | changes)
 
 
 @tilekit.jit

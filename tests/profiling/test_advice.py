@@ -34,7 +34,7 @@ def test_a_kernel_at_the_limit_gets_no_advice():
 
 
 def test_a_grid_of_plain_numbers_is_changed_with_the_tile():
-    (advice, *_) = verdict_on(subject(scale, (1 << 18,), tensor(1 << 25), tensor(1 << 25), 1 << 25, 1, 128)).advice
+    (advice, *_) = verdict_on(subject(scale, (1 << 21,), tensor(1 << 25), tensor(1 << 25), 1 << 25, 1, 16)).advice
     assert f"with a grid of ({(1 << 25) // advice.settings['BLOCK']},)" in advice.message
 
 
@@ -102,7 +102,7 @@ def test_a_reduction_may_be_split_and_a_recurrence_may_not(is_recurrence):
 
 
 def test_every_config_is_ranked_with_its_heuristics_and_a_better_one_is_proposed():
-    configs = [tilekit.Config({"BLOCK": size}) for size in (32, 128, 3)]
+    configs = [tilekit.Config({"BLOCK": size}) for size in (2, 8, 3)]
     kernel = tilekit.autotune(configs, key=["n"])(tilekit.heuristics({"STEP": lambda named: 1})(tilekit.jit(scale.fn)))
     n = 1 << 25
     launch = subject(kernel, lambda config: (n // config["BLOCK"],), tensor(n), tensor(n, dtype=torch.float16), n)
@@ -112,7 +112,7 @@ def test_every_config_is_ranked_with_its_heuristics_and_a_better_one_is_proposed
     assert ([each.index for each in listed], verdict.config) == ([1, 0, 2], 1)
     assert listed[1].time_us == pytest.approx(4 * listed[0].time_us, rel=0.05)
     assert "power of two" in listed[2].problem
-    assert (proposed.index, proposed.settings["BLOCK"] > 128) == (None, True)
+    assert (proposed.index, proposed.settings["BLOCK"] > 8) == (None, True)
 
 
 def test_durations():

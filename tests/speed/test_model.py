@@ -70,7 +70,7 @@ def test_a_config_that_does_not_fit_is_refused():
 
 
 def test_small_launches_and_small_programs_are_bound_by_launching():
-    assert streamed(1000).bottleneck == streamed(1 << 24, block=32).bottleneck == "launch"
+    assert streamed(1000).bottleneck == streamed(1 << 24, block=8).bottleneck == "launch"
     assert estimated(scale, (0,), tensor(0), tensor(0), 0, 1, 128).time_us == H100.launch_us
 
 

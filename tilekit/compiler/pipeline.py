@@ -21,7 +21,9 @@ from tilekit.compiler.passes.cleanup.inline import inline
 from tilekit.compiler.passes.cleanup.licm import licm
 from tilekit.compiler.passes.expand.blocks import expand_blocks
 from tilekit.compiler.passes.manager import Pass, PassRecord, blamed_on, run_passes
+from tilekit.compiler.rewrite.finer_facts import apply_finer_facts
 from tilekit.compiler.rewrite.multi_buffers import stages_of
+from tilekit.compiler.rewrite.row_copies import NARROW_ROWS
 from tilekit.compiler.targets import DEFAULT_TARGET, gpu_named, is_gpu, target_named
 from tilekit.compiler.targets.interface import Binary, GpuTarget, LaunchPlan, Target
 from tilekit.errors import TilekitError
@@ -103,6 +105,7 @@ class Compilation:
         for op in kernel.walk():
             if op.kind is dbg.PROMISE:
                 op.erase()
+        apply_finer_facts(kernel)
         return self._after(kernel, "ttir")
 
     @cached_property
@@ -121,10 +124,13 @@ class Compilation:
         for savings in (NOT_PERSISTENT,), (NOT_PERSISTENT, PLAIN_EPILOGUE):
             if first.shared_bytes > first.attrs.get(SHARED_BUDGET, first.shared_bytes):
                 first = self._laid_out(self.source.options, **dict.fromkeys(savings, True))
-        if first.shared_bytes <= limit or not 0 < _unavoidable_stage_bytes(first) <= limit:
+        if first.shared_bytes <= limit:
             return first
+        attempts: list[dict[str, int]] = [{}, {"stages_dropped": 1}] * (0 < _unavoidable_stage_bytes(first) <= limit)
+        if any(op.optional("lengths") for op in first.walk()):
+            attempts = [*attempts[1:], {NARROW_ROWS: 1}, {NARROW_ROWS: 1, "stages_dropped": 1}]
         history, options = self.history, self.gpu.frugal(self.source.options)
-        for attrs in ({}, {"stages_dropped": 1}):
+        for attrs in attempts:
             if (kernel := self._laid_out(options, **attrs)).shared_bytes <= limit:
                 return kernel
         self.history = history

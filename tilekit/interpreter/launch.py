@@ -32,7 +32,7 @@ def interpret(
 ) -> None:
     """Run the programs of a grid. `kernel` is TTIR or TTGIR, and must not be changed afterwards."""
     run = Run(kernel, launch, plan_for(kernel, sanitizes=sanitizer is not None), on_write=on_write, output=output)
-    if blocks := thread_blocks_of(kernel):
+    if (blocks := thread_blocks_of(kernel)) and not blocks.by_warps:
         grid, only = blocks.emulated(launch.grid, None if only is None else list(only))
         run.programs, run.launch = launch.grid, replace(launch, grid=grid)
     checker = run.checker = Checker(run, sanitizer.reporter(kernel.name), surroundings) if sanitizer else None

@@ -17,6 +17,7 @@ from tilekit.runtime import backends
 from tilekit.runtime.arguments import binding
 from tilekit.runtime.arguments.specialize import specialize
 from tilekit.runtime.backends.interface import BoundLaunch
+from tilekit.runtime.compiling.finer_facts import with_finer_facts
 from tilekit.runtime.compiling.specialization import SpecializableFunction, Specialization
 from tilekit.runtime.devices import Device
 from tilekit.runtime.host_memory import host_launch
@@ -95,6 +96,7 @@ def launch_of(function: SpecializableFunction, args: Sequence[Any], kwargs: Mapp
         settings |= {param.name: arguments[param.name] for param in function.params if param.is_constexpr}
         options = binding.compile_options(settings, function.debug)
         sizes = binding.resolve_grid(grid, arguments)
+    described = with_finer_facts(function, described, parameters, options)
     backend, flags = backends.current_name(), binding.launch_flags(kwargs)
     listening = () if getattr(_this_thread, "is_unobserved", False) else tuple(_interceptors)
     return Launch(function, arguments, described, parameters, options, sizes, flags, None, backend, listening, grid)

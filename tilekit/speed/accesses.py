@@ -126,7 +126,11 @@ def _add(access: Access, op: Op, kernel: Kernel, addresses: Array, mask: Array |
         edges = np.flatnonzero(np.diff(ordered, prepend=-1))
         own = ordered[edges] // machine.sector_bytes
         own = own[np.diff(own, prepend=-1) != 0]
-        access.used += weight * len(edges) * width * element
+        if mask is not None and (op.optional("lengths") or op.attrs.get("ragged")):  # a run may be cut short
+            live = in_full(mask, type.shape, count).reshape(count, -1)[program]
+            access.used += weight * len(np.unique(flat[program][live])) * element
+        else:
+            access.used += weight * len(edges) * width * element
         access.distinct += weight * len(own) * machine.sector_bytes
         access.collisions += weight * int(np.diff(edges, append=len(ordered)).max(initial=0))
         access.runs += weight

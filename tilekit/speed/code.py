@@ -58,6 +58,7 @@ class Code:
     resident: int  # programs on one multiprocessor
     limited_by: tuple[str, ...]
     size: int  # in lines of assembly
+    packed: int = 1  # programs that start as one thread block
 
 
 def code_of(compilation: ItemisedCompilation, assembles: bool) -> Code:
@@ -83,8 +84,11 @@ def code_of(compilation: ItemisedCompilation, assembles: bool) -> Code:
         for op in kernel.walk()
         if not any(holder.kind.scalar_blocks for holder in op.ancestors())
     }
-    limits = occupancy.programs, tuple(occupancy.limited_by)
-    return Code(kernel, work, plan.threads, registers, spilled, binary is not None, *limits, len(lines))
+    packed = plan.blocks.side_by_side if plan.blocks else 1
+    limits = occupancy.programs * packed, tuple(occupancy.limited_by)
+    return Code(
+        kernel, work, plan.threads // packed, registers, spilled, binary is not None, *limits, len(lines), packed
+    )
 
 
 def _guessed_registers(compilation: Compilation) -> tuple[int, int]:

@@ -145,6 +145,7 @@ class _Card:
 
     def __init__(self, program: Program, multiprocessors: int) -> None:
         self.speeds, self.multiprocessors, self.chain = program.speeds, multiprocessors, Chain(program)
+        self.dispatch_cycles = self.speeds.dispatch_cycles / program.code.packed
         self.charges = [self.chain.charges(each) for each in _STRETCHES]
         self._paths = [sum(each.values()) + self.speeds.start_cycles for each in self.charges]
         runs, speeds = program.runs, self.speeds
@@ -173,7 +174,7 @@ class _Card:
         cycles = round_time(-(-running // self.multiprocessors), self.path(stretch), stations(self.demands))
         heat = self.demands["tensor"] * running / self.multiprocessors / cycles
         clock = speeds.clock_ghz - (speeds.clock_ghz - speeds.tensor_clock_ghz) * heat
-        return _Wave(max(cycles, running * speeds.dispatch_cycles) / clock / 1e3, stretch, cycles)
+        return _Wave(max(cycles, running * self.dispatch_cycles) / clock / 1e3, stretch, cycles)
 
     def wave(self, running: int) -> _Wave:
         floor, low, high = running * max(self.memory_us.values()), 1.0, 1000.0
@@ -224,7 +225,7 @@ def timed(sampled: Sampled) -> Estimate:
     fill = min(1.0, ideal_us / running_us) if running_us else 1.0
     worst = max(limits.values()) / fill * (fill < _POORLY_FILLED)
     limits[Limit.PARALLELISM] = min(running_us, max(running_us - ideal_us, worst))
-    limits[Limit.LAUNCH] = speeds.launch_us + programs * speeds.dispatch_cycles * microseconds
+    limits[Limit.LAUNCH] = speeds.launch_us + programs * card.dispatch_cycles * microseconds
     time_us = max(time_us + speeds.launch_us, *limits.values())
 
     main = max(spans, key=lambda running: spans[running] * solved[running].time_us)

@@ -65,11 +65,14 @@ def _only_steers(op: Op, value: Value) -> bool:
     return op.kind.through_pointers and op.operands.count(value) == (op.pointer, op.mask).count(value)
 
 
-def describe_access(op: Op, patterns: Patterns, widest_bytes: int) -> Vectorisation:
+def describe_access(op: Op, patterns: Patterns, widest_bytes: int, is_masked: bool = True) -> Vectorisation:
     pointers, shape = patterns[op.pointer], op.pointer.type.shape
     order = sorted(range(len(shape)), key=lambda axis: (-pointers.axes[axis].contiguity, shape[axis] == 1, -axis))
     if not order:
         return Vectorisation((), 1, "")
+    if op.optional("lengths"):  # whole rows are copied, in aligned chunks
+        order.sort(key=lambda axis: axis != op.operand("buffer").type.placement.contiguous_axis)
+        return Vectorisation(tuple(order), widest_bytes // pointers.unit, "")
     if pointers.axes[order[0]].contiguity == 1 and sum(size > 1 for size in shape) > 1:
         steps = likely_steps(op.pointer, patterns)
         order.sort(key=lambda axis: (shape[axis] == 1, steps.get(axis, math.inf)))
@@ -78,7 +81,7 @@ def describe_access(op: Op, patterns: Patterns, widest_bytes: int) -> Vectorisat
         "": min(widest_bytes // pointers.unit, shape[order[0]]),
         "stride": runs.contiguity,
         "alignment": max(1, runs.divisibility // pointers.unit),
-        "mask": patterns[mask].axes[order[0]].constancy if mask else widest_bytes,
+        "mask": patterns[mask].axes[order[0]].constancy if mask and is_masked else widest_bytes,
     }
     reason = min(limits, key=limits.__getitem__)
     return Vectorisation(tuple(order), limits[reason], reason)

@@ -7,7 +7,10 @@ from tilekit.compiler.ir import Op, TileType, Value
 
 
 def tile_bytes(type: TileType) -> int:
-    return type.numel * type.element_bytes
+    size = type.numel * type.element_bytes
+    if type.is_shared and type.placement.skew_bytes:
+        size += type.numel // type.shape[type.placement.contiguous_axis] * type.placement.skew_bytes
+    return size
 
 
 def slot_bytes(type: TileType) -> int:

@@ -115,9 +115,10 @@ CMP = define(
 )
 SELECT = define(
     "arith.select",
-    "choose by an int1",
+    "choose by an int1; if it `pads`, that holds for a first part of the elements, and mostly for all",
     _select_rule,
     operands="condition chosen otherwise",
+    attributes={"pads": FLAG},
     elementwise=True,
     meaning=arrays.plain(np.where),
 )

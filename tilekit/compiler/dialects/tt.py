@@ -227,7 +227,7 @@ STORE = define(
     _update_rule,
     Effect.WRITES_GLOBAL,
     operands="pointers value mask?",
-    attributes=_WRITING | _VECTORS | _BUFFERED,
+    attributes=_WRITING | _VECTORS | _BUFFERED | {"ragged": FLAG},  # the mask may leave only a first part of a run
     elementwise=True,
     access="store",
 )

@@ -11,7 +11,14 @@ The pipeliner writes these ops, and so do users of `tlx`. Both do so before tile
 from __future__ import annotations
 
 from tilekit.compiler.dialects.rules import gives, require, types_of
-from tilekit.compiler.dialects.tt import CALL, DOT_ATTRIBUTES, LOAD_ATTRIBUTES, WINDOW_ATTRIBUTES, Window, window_of
+from tilekit.compiler.dialects.tt import (
+    CALL,
+    DOT_ATTRIBUTES,
+    LOAD_ATTRIBUTES,
+    WINDOW_ATTRIBUTES,
+    Window,
+    window_of,
+)
 from tilekit.compiler.ir import FLAG, Attribute, Block, Effect, Kernel, Op, TileType, Value, define
 from tilekit.compiler.layout import RegisterLayout, SharedLayout
 from tilekit.compiler.layout.shared import swizzled
@@ -105,10 +112,10 @@ ALLOC = define(
 VIEW = define("ttg.view", "one stage of a multi-buffer", _view_rule, operands="buffer index")
 LOCAL_LOAD = define(
     "ttg.local_load",
-    "read a buffer",
+    "read a buffer; if it is skewed, `starts` has the address at which each element's row began in global memory",
     lambda op: _holds(op.operand("buffer"), op.result),
     Effect.READS_SHARED,
-    operands="buffer",
+    operands="buffer starts?",
 )
 LOCAL_STORE = define(
     "ttg.local_store",
@@ -121,10 +128,10 @@ LOCAL_STORE = define(
 
 ASYNC_COPY = define(
     "ttg.async_copy",
-    "start to fill a buffer, with zeros where masked",
+    "start to fill a buffer, with zeros where masked; `lengths` says of each element's row how many the mask leaves",
     _async_copy_rule,
     _FILLS,
-    operands="pointers buffer mask?",
+    operands="pointers buffer mask? lengths?",
     attributes=LOAD_ATTRIBUTES,
     access="load",
     asynchronous=True,

@@ -14,6 +14,7 @@ from tilekit.compiler.frontend.values.aggregates import Descriptor, with_parts
 from tilekit.compiler.frontend.values.symbols import Named, Specialized, is_known
 from tilekit.compiler.frontend.values.tile import Tile
 from tilekit.compiler.ir import Kernel, scalar
+from tilekit.compiler.ir.premises import FINER_FACTS
 from tilekit.language import dtypes
 from tilekit.language.compile_time import unwrap
 
@@ -28,6 +29,7 @@ class Runtime:
     dtype: dtypes.dtype
     divisibility: int = 1
     may_be_none: bool = field(default=False, repr=False)  # only in the editor, where a launch may not say
+    finer_fact: int = field(default=0, repr=False)  # see `rewrite.finer_facts`
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ def declare(kernel: Kernel, name: str, argument: Any) -> Any:
         parameter = kernel.body.add_argument(scalar(argument.dtype), name)
         if argument.divisibility > 1:
             kernel.divisibility[parameter] = argument.divisibility
+        if argument.finer_fact:
+            kernel.attrs[FINER_FACTS] = (*kernel.attrs.get(FINER_FACTS, ()), (parameter.index, argument.finer_fact))
         if argument.may_be_none:
             kernel.attrs.setdefault(OPTIONAL, {})[parameter] = name
         return Tile(parameter)

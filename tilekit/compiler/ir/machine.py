@@ -33,6 +33,12 @@ class Tuning:
     tiny_loop_ops: int
     tiny_loop_unrolling: int
 
+    # `realign-loads` and `pipeline-loads` copy unaligned rows in whole chunks.
+    shortest_copied_row_bytes: int
+    widest_realigned_bytes: int  # of an element; wider ones are as fast one at a time
+    skewed_fewest_elements: int  # in one thread, of a row that starts inside a chunk and feeds no dot
+    pipelined_row_bytes: int  # the most that a loop without dots copies in each iteration, unless it names its stages
+
     # `assign-layouts` deals a tile's elements out to threads.
     default_run: int  # neighbouring elements in a thread, where no access asks for a number
     whole_sectors_elements: int  # a row of so many fills the sectors that it touches
@@ -59,6 +65,7 @@ class TargetInfo:
 
     async_copies: bool  # from global to shared memory, bypassing registers
     smallest_copy_bytes: int  # that one thread can copy so
+    ragged_stores: bool  # its lowering takes a wide store whose mask may end within a run
     float8_formats: tuple[dtype, ...]  # those that instructions convert, and that dots take
     matrix_loads: bool  # a warp can move 8x8 matrices from shared memory to registers
     matrix_stores: bool  # and back

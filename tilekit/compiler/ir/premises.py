@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 OVERLAPPING, NEGATIVE_DIVIDENDS = "overlapping", "negative_dividends"
+FINER_FACTS = "finer_facts"  # which a specialisation guarantees: see `rewrite.finer_facts`
 UNBOUNDED = 1 << 64
 
 Interval = tuple[int, int]  # both ends are included

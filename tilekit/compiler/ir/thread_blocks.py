@@ -45,6 +45,12 @@ class ThreadBlocks(NamedTuple):
     is_reversed: bool = False  # along that axis
     together: int = 0
     parts: int = 1  # consecutive blocks, that share each program
+    by_warps: bool = False  # each of the `programs` is one warp, and the IR is still that of one program
+
+    @property
+    def side_by_side(self) -> int:
+        """How many times over a block runs the kernel's IR at once."""
+        return self.programs if self.by_warps else 1
 
     def suits(self, grid: Sequence[int]) -> bool:
         total = math.prod(grid)

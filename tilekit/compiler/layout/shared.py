@@ -32,12 +32,16 @@ USUAL_BANKS = Banks(BANK_ROW_BYTES, CHUNK_BYTES)  # 32 banks of 4 bytes
 
 
 class SharedLayout(NamedTuple):
-    """`row_bytes` and `contiguous_axis` tag a layout that `swizzled` made, for hardware that wants it named."""
+    """`row_bytes` and `contiguous_axis` tag a layout that `swizzled` made, for hardware that wants it named.
+
+    In one that is `skewed`, each row has `skew_bytes` of room after it, and is moved into that by its own amount.
+    """
 
     shape: Shape
     offsets: Bases
     row_bytes: int = 0
     contiguous_axis: int = 0
+    skew_bytes: int = 0
 
     @property
     def pattern_bytes(self) -> int:
@@ -52,10 +56,11 @@ class SharedLayout(NamedTuple):
         fields = bits.axis_bases(self.shape)
         offsets = tuple(self.offset(basis) for axis in reversed(order) for basis in fields[axis])
         shape = tuple(self.shape[axis] for axis in order)
-        return SharedLayout(shape, offsets, self.row_bytes, list(order).index(self.contiguous_axis))
+        return SharedLayout(shape, offsets, self.row_bytes, list(order).index(self.contiguous_axis), self.skew_bytes)
 
     def __str__(self) -> str:
         tag = f", row_bytes={self.row_bytes}, contiguous_axis={self.contiguous_axis}" if self.row_bytes else ""
+        tag += f", contiguous_axis={self.contiguous_axis}, skew_bytes={self.skew_bytes}" if self.skew_bytes else ""
         return f"shared(shape={self.shape}, offsets={list(self.offsets)}{tag})"
 
 
@@ -74,3 +79,12 @@ def swizzled(shape: Shape, contiguous_axis: int, element_bytes: int, banks: Bank
         return (address ^ (address // banks.row_bytes % chunks * banks.chunk_bytes)) // element_bytes
 
     return SharedLayout(shape, tuple(offset(1 << bit) for bit in range(len(order))), row_bytes, contiguous_axis)
+
+
+def skewed(shape: Shape, contiguous_axis: int, skew_bytes: int) -> SharedLayout:
+    """Whole rows along `contiguous_axis`, one after another, that lie in their chunks as they did in global memory."""
+    fields = bits.axis_bases(shape)
+    rows = [basis for axis in reversed(range(len(shape))) if axis != contiguous_axis for basis in fields[axis]]
+    order = [*fields[contiguous_axis], *rows]
+    offsets = tuple(1 << order.index(1 << bit) for bit in range(len(order)))
+    return SharedLayout(shape, offsets, 0, contiguous_axis, skew_bytes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Op
@@ -74,6 +74,19 @@ def _branch(lowering: Lowering, op: Op, condition: Refs) -> list[Refs]:
         code.do(f"br label %{done}")
     code.start(done)
     return carried.joined(*arrivals)
+
+
+def mended(lowering: Lowering, op: Op, tile: Refs, is_right: Ref, mend: Callable[[], Refs]) -> list[Refs]:
+    """The result of `op`: `tile`, but for the few threads that branch off to mend it."""
+    code, carried = lowering.code, _Carried(lowering, op)
+    usual, rare, done = carried.leaving([tile]), code.new_label("then"), code.new_label("done")
+    code.do(f"br i1 {is_right}, label %{done}, label %{rare}")
+    code.start(rare)
+    with code.scope():
+        changed = carried.leaving([mend()])
+    code.do(f"br label %{done}")
+    code.start(done)
+    return carried.joined(usual, changed)
 
 
 def _may_wrap(loop: Op) -> bool:

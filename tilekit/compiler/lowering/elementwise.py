@@ -10,6 +10,7 @@ from tilekit.compiler.dialects import arith, math, tt
 from tilekit.compiler.dialects.numbers import float8_bits
 from tilekit.compiler.ir import Op, OpDef
 from tilekit.compiler.layout import bits
+from tilekit.compiler.lowering.control import mended
 from tilekit.compiler.lowering.llvm import Code, Ref, float_literal, signed, type_of, width_of
 from tilekit.compiler.lowering.shapes import by_position
 from tilekit.compiler.lowering.state import Lowering, Refs, lowers
@@ -166,7 +167,8 @@ def _compare(lowering: Lowering, op: Op, left: Refs, right: Refs) -> list[Refs]:
     (left, right), _ = starts_of_runs(op, (left, right))
     starts = {(lowering.code.parts(index)[0], limit) for index, limit in zip(left, right, strict=True)}
     is_shared = 2 * len(starts) <= len(set(left))
-    if predicate == "lt" and dtype in (dtypes.int32, dtypes.int64) and is_shared and is_only_a_mask(op.result):
+    is_bound = predicate == "lt" and dtype in (dtypes.int32, dtypes.int64) and is_shared
+    if is_bound and (all(start in lowering.small for start, _ in starts) or is_only_a_mask(op.result)):
         return each(partial(_is_inside, lowering.code, type_of(dtype)), left, right)
     if dtype.is_floating():
         test = f"fcmp {'u' if predicate == 'ne' else 'o'}{predicate}"
@@ -197,7 +199,11 @@ def _is_inside(code: Code, type: str, index: Ref, limit: Ref) -> Ref:
 def _select(lowering: Lowering, op: Op, *operands: Refs) -> list[Refs]:
     if op.result.type.dtype is dtypes.int32:
         return each(lowering.choices.select, *operands)
-    return each(partial(lowering.code.select, type=type_of(op.result.type.dtype)), *operands)
+    choose = partial(each, partial(lowering.code.select, type=type_of(op.result.type.dtype)), *operands)
+    if op.attrs.get("pads"):
+        placed = by_position(op.result.type.distribution, operands[0])
+        return mended(lowering, op, operands[1], placed[max(placed)], lambda: choose()[0])
+    return choose()
 
 
 def in_packs(op: Op, operands: Sequence[Refs], count: int, function: Callable[[list[Refs]], list[Refs]]) -> list[Refs]:

@@ -114,7 +114,7 @@ def _view(lowering: Lowering, op: Op, stages: Refs, index: Refs) -> list[Refs]:
 
 
 @lowers(ttg.LOCAL_LOAD)
-def _local_load(lowering: Lowering, op: Op, address: Refs) -> list[Refs]:
+def local_load(lowering: Lowering, op: Op, address: Refs) -> list[Refs]:
     layout = lowering.layout(op.result, op)
     return [in_order(layout, Buffer(lowering, address[0], op.operand("buffer").type).read(layout))]
 

@@ -16,6 +16,8 @@ from tilekit.compiler.passes.expand.fp8 import expand_fp8
 from tilekit.compiler.passes.expand.math import expand_math
 from tilekit.compiler.passes.layouts.assign_layouts import assign_layouts
 from tilekit.compiler.passes.layouts.bound_dividends import bound_dividends
+from tilekit.compiler.passes.layouts.realign_loads import realign_loads
+from tilekit.compiler.passes.layouts.straighten_rows import straighten_rows
 from tilekit.compiler.passes.loops.carry_offsets import carry_offsets
 from tilekit.compiler.passes.loops.mask_branches import mask_branches
 from tilekit.compiler.passes.loops.pipeline_loads import pipeline_loads
@@ -37,7 +39,7 @@ def ttgir_passes(
     steps = (
         *(expand_dots, expand_fp8, expand_math, carry_offsets, dce, unroll_loops, bound_dividends, scale_after_max),
         *on_blocks,  # before blocks become pointers, which would hide their shape
-        *(expand_blocks, fold, cse, licm, dce, mask_branches, pipeline_loads),
+        *(expand_blocks, fold, cse, licm, dce, mask_branches, straighten_rows, pipeline_loads, realign_loads),
         *(*planning_dots, dce, *on_dots, fold, dce),
         *(isolate_tasks, assign_layouts, prefetch_loads, cse, dce, sink),
         *on_layouts,

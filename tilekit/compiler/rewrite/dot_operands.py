@@ -55,7 +55,8 @@ class OperandStager:
         read = value.made_by(ttg.LOCAL_LOAD)
         if not read or not dot.ancestor_in(read.block):
             return None
-        (buffer,) = read.operands
+        if (buffer := read.operand("buffer")).type.placement.skew_bytes:
+            return None
         return buffer if all(allocation.attrs.get("pipelined") for allocation in allocations_of(buffer)) else None
 
     def in_shared_memory(self, value: Value, dot: Op, depth_axis: int | None) -> Value:

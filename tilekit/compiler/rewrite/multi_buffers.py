@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.compiler.analysis.buffers import slot_bytes, tile_bytes
 from tilekit.compiler.dialects import ttg
 from tilekit.compiler.ir import Kernel, Op, TileType, Value
-from tilekit.compiler.layout.shared import swizzled
+from tilekit.compiler.layout.shared import skewed, swizzled
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 
 
@@ -20,7 +20,14 @@ def stage_bytes(kernel: Kernel, tile: TileType, contiguous_axis: int) -> int:
 
 
 def multi_buffer_for(
-    builder: ExpressionBuilder, tile: Value, contiguous_axis: int, stages: int, *, by_tma: bool = False, **attrs: int
+    builder: ExpressionBuilder,
+    tile: Value,
+    contiguous_axis: int,
+    stages: int,
+    *,
+    by_tma: bool = False,
+    skew_bytes: int = 0,
+    **attrs: int,
 ) -> Value:
     """For a `tile` that a loop loads. The caller orders the accesses to it, so `insert-barriers` does not."""
     type, loop = tile.type, tile.block.parent
@@ -28,6 +35,8 @@ def multi_buffer_for(
     placement = swizzled(type.shape, contiguous_axis, type.element_bytes, builder.kernel.machine.banks)
     if not by_tma and tile_bytes(type) < placement.pattern_bytes:
         placement = placement._replace(row_bytes=0)  # only threads touch so small a tile, so it needs no padding
+    if skew_bytes:
+        placement = skewed(type.shape, contiguous_axis, skew_bytes)
     staged = TileType(type.shape, type.dtype, placement, stages)
     line = builder.kernel.origins[loop.origin].span.line
     buffers = builder.value(ttg.ALLOC, [], staged, pipelined=True, loop_line=line, **attrs)

@@ -56,7 +56,7 @@ def axes_read(kernel: Kernel) -> int:
 
 
 def declare_blocks(kernel: Kernel, blocks: ThreadBlocks) -> None:
-    """The pass must leave no `tt.program_id`."""
+    """Unless they go `by_warps`, the pass must leave no `tt.program_id`."""
     usual = ThreadBlocks._field_defaults
     kernel.attrs[THREAD_BLOCKS] = tuple((name, each) for name, each in blocks._asdict().items() if each != usual[name])
 

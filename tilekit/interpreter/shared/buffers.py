@@ -39,7 +39,7 @@ def _view(batch: Batch, op: Op, buffers: Array, index: Array) -> Array:
 
 
 @interprets(ttg.LOCAL_LOAD)
-def _local_load(batch: Batch, op: Op, buffer: Array) -> Array:
+def _local_load(batch: Batch, op: Op, buffer: Array, *_: Array) -> Array:
     state = state_of(batch)
     return state.read(batch, buffer, state.now(op))
 
@@ -64,7 +64,7 @@ def _enqueue(batch: Batch, op: Op, kind: OpDef) -> Stamp:
 
 
 @interprets(ttg.ASYNC_COPY)
-def _async_copy(batch: Batch, op: Op, pointers: Array, buffer: Array, mask: Array | None = None) -> None:
+def _async_copy(batch: Batch, op: Op, pointers: Array, buffer: Array, mask: Array | None = None, *_: Array) -> None:
     zeros = np.zeros((1,) * pointers.ndim, state_of(batch).contents(buffer).dtype)
     values = read_marked(batch, op, pointers, mask, zeros)
     state_of(batch).write(batch, buffer, values, _next_in_queue(batch, op, ttg.ASYNC_COPY))

@@ -65,6 +65,8 @@ class _Assignment:
         if original in self.coalescing.accesses:
             op.attrs["axis"] = self.coalescing.accesses[original].order[0]
             op.attrs["width"] = self.coalescing.width(original, op.operands[0].type.distribution)
+            if original in self.coalescing.ragged and op.attrs["width"] > 1:
+                op.attrs["ragged"] = True
         for name in ("layout", "left", "right", "preferred"):
             op.attrs.pop(name, None)
 

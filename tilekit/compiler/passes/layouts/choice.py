@@ -145,7 +145,7 @@ class LayoutChoice:
             if given and self.coalescing.suits(op, given.layout):
                 return given
             return None if self.coalescing.is_small(op) else _Opinion(_BY_ACCESS, self.coalescing.best(op))
-        if op.kind in (*_MAKERS, tt.HISTOGRAM):
+        if op.kind in (*_MAKERS, tt.HISTOGRAM, ttg.LOCAL_LOAD):
             return None
         operands = op.operands[1:] if op.kind is tt.GATHER else op.operands
         given = self._input(op, operands) if op.kind.combines else self._strongest(operands)

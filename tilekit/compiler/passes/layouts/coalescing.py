@@ -10,11 +10,13 @@ from itertools import takewhile
 
 from tilekit.compiler.analysis.accesses import Vectorisation, describe_access
 from tilekit.compiler.analysis.alignment import find_patterns
+from tilekit.compiler.analysis.rows import Rows
 from tilekit.compiler.analysis.steps import likely_steps
 from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Kernel, Op
 from tilekit.compiler.layout import RegisterLayout, bits, blocked
 from tilekit.compiler.layout.bits import Shape
+from tilekit.compiler.layout.shared import WORD_BYTES
 from tilekit.compiler.layout.transfers import plan_transposition
 
 
@@ -26,6 +28,7 @@ class Coalescing:
             for op in kernel.walk()
             if op.kind.through_pointers and op.pointer.type.shape
         }
+        self.ragged = self._widen_ragged_stores() if kernel.machine.ragged_stores else []
         self._scanned = {op.operands[0].type.shape: op.attrs["axis"] for op in kernel.walk() if op.kind is tt.SCAN}
         # Accesses of one shape and order agree on the longest run, so that values pass between them unconverted.
         self._runs: dict[tuple[Shape, tuple[int, ...]], int] = {}
@@ -34,6 +37,21 @@ class Coalescing:
                 key = op.pointer.type.shape, access.order
                 self._runs[key] = max(access.width, self._runs.get(key, 1))
         self._shorten_runs_for_wide_stores()
+
+    def _widen_ragged_stores(self) -> list[Op]:
+        """Where a mask only cuts rows short, at most one run in each is not whole, and that one can be stored apart.
+
+        A tile that is loaded one element at a time is better left so.
+        """
+        narrow = {op.pointer.type.shape for op, each in self.accesses.items() if op.kind is tt.LOAD and each.limited_by}
+        found = []
+        for op, access in self.accesses.items():
+            if op.kind is tt.STORE and access.limited_by == "mask" and op.pointer.type.shape not in narrow:
+                whole = describe_access(op, self.patterns, self.machine.access_bytes, is_masked=False)
+                if not whole.limited_by and not Rows(access.order[0]).obstacle(op):
+                    self.accesses[op] = whole
+                    found.append(op)
+        return found
 
     def _shorten_runs_for_wide_stores(self) -> None:
         """Two stores of half a sector each are slow. Narrower loads, in the same loop, cost much less."""
@@ -66,13 +84,21 @@ class Coalescing:
         """For a tile that is written to shared memory, perhaps straight from a buffer that runs the other way."""
         (buffer, tile), machine = store.operands, self.machine
         target = buffer.type.placement
-        if read := tile.made_by(ttg.LOCAL_LOAD):
+        if (read := tile.made_by(ttg.LOCAL_LOAD)) and read.optional("starts"):
+            return self.for_skewed(read)
+        if read:
             source, warps = read.operand("buffer").type.placement, ttg.warps_running(store, self.kernel)
             if layout := plan_transposition(
                 source, target, tile.type.element_bytes, warps, machine.warp_size, machine.banks
             ):
                 return layout
         return self.default(store, tile.type.shape, target.contiguous_axis)
+
+    def for_skewed(self, read: Op) -> RegisterLayout:
+        """A skewed buffer is read by words, so lanes with longer runs would meet in the same banks."""
+        type = read.operand("buffer").type
+        order = tuple(sorted(range(type.rank), key=lambda axis: (axis != type.placement.contiguous_axis, -axis)))
+        return self._blocked(read, type.shape, order, max(1, WORD_BYTES // type.element_bytes))
 
     def is_small(self, op: Op) -> bool:
         """With no more than one element for each thread, an op costs much the same in any layout."""
@@ -87,6 +113,7 @@ class Coalescing:
         if op.kind is tt.STORE:
             width = min(width, self._runs[shape, order])
         least = self.machine.smallest_copy_bytes // self._element_bytes(op) if op.kind is ttg.ASYNC_COPY else 1
+        least = width if op.optional("lengths") else least
         return self._blocked(op, shape, order, width, max(1, least))
 
     def nearest(self, op: Op, given: RegisterLayout) -> RegisterLayout:

@@ -22,7 +22,7 @@ It is legal if:
 1. The load is directly in the body of a `for` loop that holds no other loop, so that each iteration makes it once.
 2. It keeps the rules of `rewrite.lookahead`: its address can be known early, and what it reads cannot change.
 3. No other pipelined load takes its address from this one, whose result is not there until its own iteration.
-4. Each thread moves enough bytes at a time for an asynchronous copy.
+4. Each thread moves enough bytes at a time for an asynchronous copy, or `rewrite.row_copies` can copy whole rows.
 
 It pays with two stages or more. A program of very few warps hides its waits mostly behind other programs. If two
 buffers would leave room for too few of those, the load gets one, which is filled again at the end of each iteration,
@@ -32,20 +32,39 @@ after a second barrier.
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
+from typing import NamedTuple
 
-from tilekit.compiler.analysis.accesses import describe_access, pads_with_zeros
+from tilekit.compiler.analysis.accesses import describe_access
 from tilekit.compiler.analysis.alignment import Patterns, find_patterns
 from tilekit.compiler.analysis.buffers import tile_bytes
 from tilekit.compiler.analysis.slices import innermost_loops, is_local, loads_feeding_dots, loop_around, sources
 from tilekit.compiler.dialects import arith, scf, tt, ttg
-from tilekit.compiler.ir import Kernel, Op, RemarkKind, Value, scalar
+from tilekit.compiler.ir import Effect, Kernel, Op, RemarkKind, Value, scalar
+from tilekit.compiler.layout.shared import CHUNK_BYTES
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 from tilekit.compiler.rewrite.lookahead import Lookahead
 from tilekit.compiler.rewrite.loops import carry, set_next
 from tilekit.compiler.rewrite.multi_buffers import multi_buffer_for, stages_of, view
+from tilekit.compiler.rewrite.row_copies import (
+    RowCopy,
+    may_pay_alone,
+    paying_row_copy,
+    read_copy,
+    row_copy_for,
+    start_copy,
+)
 from tilekit.language import dtypes
 
 _POINTERS_AND_MASK = 2
+
+
+class _Copy(NamedTuple):
+    axis: int  # the contiguous one
+    rows: RowCopy | None  # if whole rows are copied
+
+    @property
+    def skew_bytes(self) -> int:
+        return CHUNK_BYTES if self.rows and self.rows.is_skewed else 0
 
 
 def pipeline_loads(kernel: Kernel) -> None:
@@ -55,13 +74,18 @@ def pipeline_loads(kernel: Kernel) -> None:
     ops = kernel.walk()
     candidates = {loop: _candidates(loop) for loop in innermost_loops(ops)}
     _explain_misplaced_loads(kernel, ops, candidates)
-    if not any(candidates.values()):
+    has_dots = any(op.kind.dot for op in ops)
+    rows = {loop: _long_rows(kernel, loop) for loop, loads in candidates.items() if not loads and not has_dots}
+    if not any((*candidates.values(), *rows.values())):
         return
     patterns = find_patterns(kernel)
+    candidates |= {
+        loop: [each for each in loads if paying_row_copy(each, patterns, kernel)] for loop, loads in rows.items()
+    }
     chosen = {loop: _choose(kernel, loop, loads, patterns) for loop, loads in candidates.items() if loads}
-    for loop, axes in chosen.items():
-        if axes:
-            _Pipeline(kernel, loop, axes).build()
+    for loop, copies in chosen.items():
+        if copies:
+            _Pipeline(kernel, loop, copies).build()
 
 
 def _candidates(loop: Op) -> list[Op]:
@@ -70,6 +94,13 @@ def _candidates(loop: Op) -> list[Op]:
     if not loads and "num_stages" in loop.attrs:
         loads = [op for op in loop.blocks[0] if op.kind is tt.LOAD and op.result.type.numel > 1]
     return loads
+
+
+def _long_rows(kernel: Kernel, loop: Op) -> list[Op]:
+    """What a loop that only reads may gain from copying whole, if its rows prove unaligned."""
+    loads = [op for op in loop.blocks[0] if op.kind is tt.LOAD and may_pay_alone(op, kernel)]
+    is_small = sum(tile_bytes(load.result.type) for load in loads) <= kernel.machine.tuning.pipelined_row_bytes
+    return loads if is_small and not loop.effect & Effect.WRITES_GLOBAL else []
 
 
 def _decline(kernel: Kernel, load: Op, reason: str, missed: bool = False) -> None:
@@ -92,19 +123,22 @@ def _explain_misplaced_loads(kernel: Kernel, ops: list[Op], innermost: Container
                 _decline(kernel, load, "it is under a branch")
 
 
-def _choose(kernel: Kernel, loop: Op, loads: list[Op], patterns: Patterns) -> dict[Op, int]:
-    """The loads to pipeline, each with its contiguous axis."""
-    addresses, chosen = Lookahead(loop, loads, _POINTERS_AND_MASK).ops, {}
+def _choose(kernel: Kernel, loop: Op, loads: list[Op], patterns: Patterns) -> dict[Op, _Copy]:
+    addresses, operands, chosen = Lookahead(loop, loads, _POINTERS_AND_MASK).ops, loads_feeding_dots(loop), {}
     for load in loads:
         access = describe_access(load, patterns, kernel.machine.access_bytes)
+        rows = (row_copy_for if load in operands else paying_row_copy)(load, patterns, kernel)
+        width_bytes = access.width * load.result.type.element_bytes
+        if rows and rows.is_skewed and width_bytes >= kernel.machine.smallest_copy_bytes:
+            rows = None  # narrow copies leave the tile where a dot can read it
         if stages_of(loop, kernel) < 2:
             _decline(kernel, load, "there is only one stage")
         elif load in addresses:  # rule 3
             _decline(kernel, load, "the address of another load depends on it")
-        elif obstacle := _obstacle(kernel, loop, load, access.width * load.result.type.element_bytes):
+        elif obstacle := _obstacle(kernel, loop, load, kernel.machine.access_bytes if rows else width_bytes):
             _decline(kernel, load, obstacle, missed=True)
         else:
-            chosen[load] = access.order[0]
+            chosen[load] = _Copy(access.order[0], rows)
     return chosen
 
 
@@ -122,13 +156,15 @@ def _crowds_out_programs(kernel: Kernel, loop: Op, loads: Iterable[Op]) -> bool:
 
 
 class _Pipeline:
-    def __init__(self, kernel: Kernel, loop: Op, axes: dict[Op, int]) -> None:
+    def __init__(self, kernel: Kernel, loop: Op, copies: dict[Op, _Copy]) -> None:
         self.loop, self.builder, self.stages = loop, ExpressionBuilder(kernel), stages_of(loop, kernel)
-        self.lookahead = Lookahead(loop, axes, _POINTERS_AND_MASK)
-        self.depth = 1 if self.stages == 2 and _crowds_out_programs(kernel, loop, axes) else self.stages
+        self.lookahead, self.copies = Lookahead(loop, copies, _POINTERS_AND_MASK), copies
+        self.depth = 1 if self.stages == 2 and _crowds_out_programs(kernel, loop, copies) else self.stages
         self.multi_buffers = {
-            load: multi_buffer_for(self.builder.before(loop, source=load), load.result, axis, self.depth)
-            for load, axis in axes.items()
+            load: multi_buffer_for(
+                self.builder.before(loop, source=load), load.result, copy.axis, self.depth, skew_bytes=copy.skew_bytes
+            )
+            for load, copy in copies.items()
         }
 
     def build(self) -> None:
@@ -160,16 +196,18 @@ class _Pipeline:
         operands, following = self.lookahead.operands_at(builder, state)
         for (load, buffers), (pointers, mask, *_) in zip(self.multi_buffers.items(), operands, strict=True):
             builder.source = load.origin
-            builder.create(ttg.ASYNC_COPY, [pointers, view(builder, buffers, stage), mask], **load.attrs)
+            if self.copies[load].rows:
+                start_copy(builder, load, pointers, mask, view(builder, buffers, stage))
+            else:
+                builder.create(ttg.ASYNC_COPY, [pointers, view(builder, buffers, stage), mask], **load.attrs)
         builder.source = self.loop.origin
         builder.create(ttg.ASYNC_COMMIT)
         return following
 
     def _read(self, load: Op, buffer: Value) -> None:
-        loaded = self.builder.value(ttg.LOCAL_LOAD, [buffer], load.result.type)
-        if not pads_with_zeros(load):
-            loaded = self.builder.select(load.operand("mask"), loaded, load.operand("other"))
+        loaded, rows = read_copy(self.builder, load, buffer), self.copies[load].rows
         economy = " into one buffer, so that more programs fit" if self.depth == 1 else ""
         message = f"pipelined in {self.stages} stages, by asynchronous copies{economy}"
+        message += f", {rows.summary}" if rows else ""
         self.builder.kernel.remark(load, message, kind=RemarkKind.PIPELINING)
         load.replace_with([loaded])

@@ -42,7 +42,7 @@ class _Shared(NamedTuple):
 class _Global(NamedTuple):
     parameters: frozenset[int] | None
     writes: bool
-    layout: RegisterLayout | None  # none for a bulk copy
+    layout: RegisterLayout | None  # none for a bulk copy, or one of whole rows
     footprint: Footprint | None
     commutes_as: Hashable  # updates whose results nobody sees may come in any order, if this is the same
 
@@ -148,7 +148,7 @@ class _Walk:
             pointers, writes = op.pointer, bool(op.effect & Effect.WRITES_GLOBAL)
             is_blind = op.kind is tt.ATOMIC and not op.result.users and op.attrs["kind"] != "xchg"
             commutes_as = (op.attrs["kind"], op.result.type.dtype) if is_blind else None
-            layout = layout_of(pointers.type, op, self.kernel)
+            layout = None if op.optional("lengths") else layout_of(pointers.type, op, self.kernel)
             found.append(_Global(parameters_reached(op), writes, layout, footprint_of(pointers), commutes_as))
         elif _is_users_bulk_copy(op):
             found.append(_Global(parameters_reached(op), op.kind is ttg.BULK_STORE, None, None, None))

@@ -71,6 +71,7 @@ def _gpu(architecture: str, shared_kib: int, warps: int, programs: int, features
         cache_line_bytes=128,
         async_copies=True,
         smallest_copy_bytes=4,
+        ragged_stores=True,
         float8_formats=(float8e4nv, float8e5) if Feature.FLOAT8 in features else (),
         matrix_loads=True,
         matrix_stores=Feature.MATRIX_STORES in features,

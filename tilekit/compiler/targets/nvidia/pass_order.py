@@ -11,6 +11,7 @@ from tilekit.compiler.targets.nvidia.schedule.gather_loads import gather_loads
 from tilekit.compiler.targets.nvidia.schedule.index_behind_dots import index_behind_dots
 from tilekit.compiler.targets.nvidia.schedule.make_persistent import make_persistent
 from tilekit.compiler.targets.nvidia.schedule.overlap_dots import overlap_dots
+from tilekit.compiler.targets.nvidia.schedule.pack_programs import pack_programs
 from tilekit.compiler.targets.nvidia.schedule.ping_pong import drop_blocked_turns
 from tilekit.compiler.targets.nvidia.schedule.specialize_warps import specialize_warps
 from tilekit.compiler.targets.nvidia.tma.fit_staging import fit_staging
@@ -19,7 +20,7 @@ from tilekit.compiler.targets.nvidia.tma.store_in_background import store_in_bac
 
 def nvidia_passes() -> list[Pass]:
     return ttgir_passes(
-        on_blocks=[add_warps, make_persistent, specialize_warps, store_in_background, balance_programs],
+        on_blocks=[pack_programs, add_warps, make_persistent, specialize_warps, store_in_background, balance_programs],
         planning_dots=[plan_dots],
         on_dots=[overlap_dots],
         on_layouts=[gather_loads, index_behind_dots, fit_staging],

@@ -37,6 +37,12 @@ class ScheduleTuning:
     # `balance-programs`
     last_waves_warps: int  # of the programs that are sorted by length; more would share too little in L2
 
+    # `pack-programs`
+    packed_programs: int  # in a block; twice as many if a lane moves only a word
+    packed_tile_bytes: int  # of the largest load or store; twice this in a kernel that reduces, or only copies
+    packed_work: int  # elements that one lane computes, summed over all ops
+    packed_loops_fewest_programs: int  # in the grid
+
     # `gather-loads`
     gathered_registers: range
     gathered_most_warps: int
@@ -55,6 +61,10 @@ H100 = Tuning(
     tiny_loop_registers=2,
     tiny_loop_ops=64,
     tiny_loop_unrolling=4,
+    shortest_copied_row_bytes=32,
+    widest_realigned_bytes=2,
+    skewed_fewest_elements=32,
+    pipelined_row_bytes=32 << 10,
     default_run=4,
     whole_sectors_elements=16,
     small_tile_elements=64,
@@ -76,6 +86,10 @@ H100_SCHEDULE = ScheduleTuning(
     interleaved_most_registers=208,
     interleaved_fewest_stages=3,
     last_waves_warps=3072,
+    packed_programs=4,
+    packed_tile_bytes=512,
+    packed_work=640,
+    packed_loops_fewest_programs=8192,
     gathered_registers=range(12, 65),
     gathered_most_warps=8,
 )

@@ -33,6 +33,8 @@ class NvidiaLowering(Lowering):
         self.spare_barriers = [number for number in range(_BARRIERS) if number not in named]
         self.warps, self.barrier_number = kernel.options.num_warps, self.spare_barriers[0]
         self.thread = self.special("tid.x")
+        self.program: Refs = []  # its id on each axis, and where its shared memory starts, if a block has several
+        self.shared_start: Ref = 0
 
     @property
     def warp(self) -> Ref:
@@ -52,7 +54,8 @@ class NvidiaLowering(Lowering):
         return self.code.both(chosen, is_first_warp)
 
     def shared_address(self, offset: int) -> Ref:
-        return self.code.add(self.code.pure(f"ptrtoint ptr addrspace(3) @{SHARED_MEMORY} to i32"), offset)
+        start = self.code.pure(f"ptrtoint ptr addrspace(3) @{SHARED_MEMORY} to i32")
+        return self.code.add(self.code.add(start, self.shared_start), offset)
 
     def barrier(self, within_warp: bool = False) -> None:
         if within_warp or self.warps == 1:
@@ -98,6 +101,8 @@ lowers = NvidiaLowering.lowers
 
 @lowers(tt.PROGRAM_ID, tt.NUM_PROGRAMS)
 def _grid(lowering: NvidiaLowering, op: Op) -> list[Refs]:
+    if lowering.program and op.kind is tt.PROGRAM_ID:
+        return [[lowering.program[op.attrs["axis"]]]]
     if thread_blocks_of(lowering.kernel):
         assert op.kind is tt.NUM_PROGRAMS, "the pass that parts blocks from programs computes each program's id"
         return [[GRID_PARAMETERS[op.attrs["axis"]]]]

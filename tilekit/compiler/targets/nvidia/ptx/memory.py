@@ -5,12 +5,13 @@ from __future__ import annotations
 from tilekit.compiler.analysis.buffers import accesses_through, allocations_of
 from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Effect, Op, Value
-from tilekit.compiler.lowering.llvm import WORD_BITS, type_of, width_of, word_for
-from tilekit.compiler.lowering.shared import Buffer, local_store
+from tilekit.compiler.lowering.llvm import WORD_BITS, Ref, type_of, width_of, word_for
+from tilekit.compiler.lowering.shared import Buffer, local_load, local_store
 from tilekit.compiler.lowering.state import MaybeRefs, Refs
 from tilekit.compiler.lowering.vectors import runs_of
 from tilekit.compiler.targets.nvidia.ptx.assembly import Assembly, vector_of
 from tilekit.compiler.targets.nvidia.ptx.lowering import NvidiaLowering, lowers
+from tilekit.compiler.targets.nvidia.ptx.rows import copy_rows, read_skewed
 
 
 def _policy(op: Op) -> str:
@@ -46,16 +47,30 @@ def _load(lowering: NvidiaLowering, op: Op, pointers: Refs, mask: MaybeRefs = ()
 @lowers(tt.STORE)
 def _store(lowering: NvidiaLowering, op: Op, pointers: Refs, values: Refs, mask: MaybeRefs = ()) -> None:
     code, layout = lowering.code, lowering.layout(op.operand("pointers"), op)
-    for run in runs_of(op, layout):
+
+    def store(run: list[int], is_live: Ref) -> None:
         words, word = code.pack([values[each] for each in run], type_of(op.operand("value").type.dtype))
         asm = Assembly(code)
         suffix, registers = vector_of(word, asm.operands(word, words))
-        guard = asm.guard(code.both(lowering.is_owner(layout), mask[run[0]] if mask else 1))
+        guard = asm.guard(code.both(lowering.is_owner(layout), is_live))
         asm.emit(f"{guard}st{_policy(op)}{suffix} {asm.address('i64', pointers[run[0]])}, {registers};")
+
+    runs, is_ragged = runs_of(op, layout), op.attrs.get("ragged", False)
+    for run in runs:
+        store(run, mask[run[-1 if is_ragged else 0]] if mask else 1)
+    for run in runs if is_ragged else ():
+        with code.only_if(code.pure(f"xor i1 {mask[run[0]]}, {mask[run[-1]]}")):
+            for register in run[:-1]:
+                store([register], mask[register])
 
 
 @lowers(ttg.ASYNC_COPY)
-def _async_copy(lowering: NvidiaLowering, op: Op, pointers: Refs, address: Refs, mask: MaybeRefs = ()) -> None:
+def _async_copy(
+    lowering: NvidiaLowering, op: Op, pointers: Refs, address: Refs, mask: MaybeRefs = (), lengths: MaybeRefs = ()
+) -> None:
+    if lengths:
+        copy_rows(lowering, op, pointers, address[0])
+        return
     code, layout, type = lowering.code, op.operand("pointers").type.distribution, op.operand("buffer").type
     buffer, size = Buffer(lowering, address[0], type), op.attrs["width"] * type.element_bytes
     if size < lowering.kernel.machine.smallest_copy_bytes or op.attrs["axis"] != type.placement.contiguous_axis:
@@ -90,6 +105,11 @@ def _commit(lowering: NvidiaLowering, op: Op) -> None:
 @lowers(ttg.ASYNC_WAIT)
 def _wait(lowering: NvidiaLowering, op: Op) -> None:
     lowering.instruction(f"cp.async.wait_group {op.attrs['pending']};")
+
+
+@lowers(ttg.LOCAL_LOAD)
+def _local_load(lowering: NvidiaLowering, op: Op, address: Refs, starts: MaybeRefs = ()) -> list[Refs]:
+    return [read_skewed(lowering, op, address[0], list(starts))] if starts else local_load(lowering, op, address)
 
 
 @lowers(ttg.LOCAL_STORE)

@@ -14,6 +14,7 @@ from tilekit.compiler.targets.nvidia.gpus import GPUS, WARP_SIZE, Feature, gpu_o
 from tilekit.compiler.targets.nvidia.occupancy import most_registers
 from tilekit.compiler.targets.nvidia.ptx import NvidiaLowering
 from tilekit.compiler.targets.nvidia.ptx.lowering import GRID_PARAMETERS, SHARED_MEMORY
+from tilekit.compiler.targets.nvidia.ptx.packed import part_warps
 from tilekit.compiler.targets.nvidia.ptx.tasks import WAIT_FOR_PREVIOUS, branch_off, only_sets_up_before, roles_of
 from tilekit.errors import TilekitError
 
@@ -92,22 +93,25 @@ def lower_kernel(kernel: Kernel) -> tuple[str, CudaPlan]:
     lowering.tasks_wait = bool(waits_first and roles and only_sets_up_before(roles.op))
     if waits_first and not lowering.tasks_wait:
         lowering.instruction(f"{WAIT_FOR_PREVIOUS};")
+    blocks, shared_bytes = thread_blocks_of(kernel), kernel.shared_bytes
+    threads = roles.warps * WARP_SIZE if roles else kernel.thread_count
     if roles:
         branch_off(lowering, roles)
+    elif blocks and blocks.by_warps:
+        threads, shared_bytes = threads * blocks.programs, part_warps(lowering, blocks)
     lower_body(lowering)
 
-    threads = roles.warps * WARP_SIZE if roles else kernel.thread_count
     registers = (roles and roles.registers) or kernel.options.maxnreg or _all_if_short(kernel, threads)
     # Told the exact count, ptxas may take a task's branch for a divergent one, and give up its uniform registers.
     bound = "maxntid" if roles else "reqntid"
     attributes = f'"nvvm.{bound}"="{threads}"' + (f' "nvvm.maxnreg"="{registers}"' if registers else "")
     if not registers and threads <= 8 * WARP_SIZE and _has_many_narrow_loads(kernel):
         attributes += ' "nvvm.minctasm"="1"'
-    if blocks := thread_blocks_of(kernel):
+    if blocks:
         parameters += [f"i32 {name}" for name in GRID_PARAMETERS]
     parameters += [f"{_TENSOR_MAP} %map{index}" for index in range(len(lowering.tensor_maps))]
     signature = f"ptx_kernel void @{entry}({', '.join(parameters)}) {attributes}"
     dtypes = tuple(parameter.type.dtype.spelling for parameter in kernel.body.arguments)
     maps = tuple(lowering.tensor_maps)
-    plan = CudaPlan(entry, dtypes, threads, kernel.shared_bytes, kernel.premises, maps, waits_first, blocks=blocks)
+    plan = CudaPlan(entry, dtypes, threads, shared_bytes, kernel.premises, maps, waits_first, blocks=blocks)
     return module_text(lowering, _PREAMBLE, entry, signature, [_FLUSH_IN_LIBDEVICE]), plan
