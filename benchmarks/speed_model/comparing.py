@@ -11,6 +11,7 @@ from pathlib import Path
 
 import stored
 
+from tilekit.compiler.targets import CARDS
 from tilekit.errors import TilekitError
 from tilekit.runtime.launches import intercept
 from tilekit.runtime.tuning.estimates import estimate_of, workload_of
@@ -44,7 +45,7 @@ def estimated(launch):
     """For each config that ran: the estimate, its bottleneck, and the true time if there is one."""
     results = []
     for config in (each for each in launch["configs"] if "problem" not in each):
-        workload = stored.load(config, stored.Blobs(_times["blobs"]), _times["target"])
+        workload = stored.load(config, stored.Blobs(_times["blobs"]), _times["card_target"])
         try:
             estimate = estimate_of(replace(workload, is_warm=True))
             results.append((estimate.time_us, str(estimate.bottleneck), config.get("warm_us")))
@@ -61,7 +62,8 @@ def summary(errors):
 
 def compare(times, options):
     """A launch counts once, by its best config. The held-out half is reported only on request, and then alone."""
-    _times.update(times)
+    card = next((name for name, each in CARDS.items() if each.model.name == times["card"]), times["target"])
+    _times.update(times, card_target=card)
     half = "held out" if options.held_out else "open"
     launches = [each for each in times["launches"] if "best_us" in each or stored.half_of(each["kernel"]) == half]
     points, every, is_near_best = [], [], []

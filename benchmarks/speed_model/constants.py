@@ -102,7 +102,7 @@ def nothing(out):
 
 class Bench:
     def __init__(self, is_small):
-        self.gpu, self.is_small = gpu_named(backends.current_device().target), is_small
+        self.gpu, self.is_small = gpu_named(backends.current_device().card), is_small
         self.cards = 1 if is_small else backends.current_device().multiprocessors
         self.out, self.cycles = torch.zeros(1 << 16, device="cuda"), torch.zeros(1, dtype=torch.int32, device="cuda")
         self.floats = torch.randn(1 << (16 if is_small else 29), device="cuda")

@@ -18,7 +18,7 @@ def follow_one(case, is_small):
     runs = has_gpu() or is_small
     with nullcontext() if runs else weightless():
         launch = case.make(SMALL if is_small else 1)
-    verdict = verdict_on(RealLaunch(launch_of(launch), backends.current_device().target))
+    verdict = verdict_on(RealLaunch(launch_of(launch), backends.current_device().card))
     first = next(iter(verdict.advice), None)
     result = {"cause": case.cause, "named": first and first.cause, "advice": first and first.message}
     result |= {"estimate_us": verdict.estimate.time_us, "promised": first.speedup if first else 1.0}

@@ -69,7 +69,7 @@ class Card:
 
 def launches_of(name, is_small, card):
     """For each kernel, its first launch as a subject; for a workload of a suite, one for each of its configs."""
-    target, found = backends.current_device().target, {}
+    target, found = backends.current_device().card, {}
     library, _, rest = name.partition("/")
 
     def keep(launch):
@@ -191,4 +191,4 @@ def record(options, deadline):
     listed = sum(entry["listed"] for entry in launches)
     print(f"{len(launches)} launches; {len(configs)} of their {listed} configs, of which {unfit} cannot run")
     device = backends.current_device()
-    return {"card": device.name, "target": device.target, "launches": launches, "blobs": blobs}
+    return {"card": device.name, "target": device.card, "launches": launches, "blobs": blobs}

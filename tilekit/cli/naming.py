@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tilekit.cli.terminal import printing_aside
-from tilekit.compiler.targets import DEFAULT_TARGET, GPU_NAMES, STAGES, TARGET_NAMES, target_named
+from tilekit.compiler.targets import CARDS, DEFAULT_TARGET, GPU_NAMES, STAGES, TARGET_NAMES, target_named
 from tilekit.errors import TilekitError
 from tilekit.inspection.view_names import VIEWS
 
@@ -25,13 +25,13 @@ if TYPE_CHECKING:
     from tilekit.memory import HostLaunch
 
     TargetName = str
-    GpuName = str
+    CardName = str
     StageName = str
     DrawnStageName = str
     ViewName = str
 else:  # Typer reads an option's choices from a Literal, and a type checker cannot follow one that is computed.
     TargetName, StageName, ViewName = Literal[TARGET_NAMES], Literal[tuple(STAGES)], Literal[VIEWS]
-    GpuName = Literal[GPU_NAMES]
+    CardName = Literal[(*GPU_NAMES, *CARDS)]
     DrawnStageName = Literal[tuple(name for name, stage in STAGES.items() if not stage.has_physical_registers)]
 
 _MOST_LISTED = 40

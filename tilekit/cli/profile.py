@@ -17,7 +17,7 @@ import typer
 
 from tilekit.cli import naming
 from tilekit.cli.terminal import harmless, printing_aside
-from tilekit.compiler.targets import DEFAULT_TARGET, is_gpu
+from tilekit.compiler.targets import DEFAULT_TARGET, gpu_named, is_gpu
 from tilekit.errors import TilekitError
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def command(
         bool, typer.Option("--skip-kernels", help="With --run: estimate kernels, and run none.")
     ] = False,
     target: Annotated[
-        naming.GpuName | None, typer.Option(help="The GPU; by default sm_90, or with --run this machine's.")
+        naming.CardName | None, typer.Option(help="The GPU; by default sm_90, or with --run this machine's.")
     ] = None,
     warm: Annotated[bool, typer.Option("--warm", help="Take tensors that fit to be in L2 already.")] = False,
     thorough: Annotated[bool, typer.Option("--thorough", help="Try every idea, however long that takes.")] = False,
@@ -105,10 +105,11 @@ def _target(given: str | None, measures: bool) -> str:
     from tilekit.runtime import backends
 
     if given and not measures:
-        os.environ["TILEKIT_TARGET"] = given
+        os.environ["TILEKIT_TARGET"] = gpu_named(given).info.name
         return given
-    own = backends.current_device().target
-    if given and given != own:
+    device = backends.current_device()
+    own = device.card
+    if given and given not in (own, device.target):
         raise typer.BadParameter(f"this GPU is {own}, so {given} cannot be measured", param_hint="--target")
     return own if is_gpu(own) else DEFAULT_TARGET
 

@@ -101,14 +101,16 @@ def _summary(verdict: Verdict) -> Iterator[Row]:
             kind="note",
         )
     multiprocessors, warps = gpu.model.multiprocessors, code.threads // gpu.info.warp_size
-    facts = f"{_count(workload.programs, 'program')} of {_count(warps, 'warp')}"
+    facts = _count(workload.programs, "program")
+    facts += f" in {_count(workload.blocks, 'thread block')}" * (workload.blocks != workload.programs)
+    facts += f" of {_count(warps, 'warp')}"
     facts += f" on the {multiprocessors} {gpu.multiprocessor.title}s of an {gpu.model.name}"
-    if workload.programs < 0.9 * multiprocessors:
-        facts += f": {1 - workload.programs / multiprocessors:.0%} of the card is idle."
+    if workload.blocks < 0.9 * multiprocessors:
+        facts += f": {1 - workload.blocks / multiprocessors:.0%} of the card is idle."
     else:
         facts += f", {code.resident} at a time on each"
         facts += f" (limited by {code.limited_by[0]})" * (code.limited_by[0] not in ("warps", "programs"))
-        rounds = workload.programs / multiprocessors / code.resident
+        rounds = workload.blocks / multiprocessors / code.resident
         facts += f": {rounds:,.1f} waves." if 1 < rounds < 20 else "."
     if code.spill_bytes:
         facts += f" Each thread spills {code.spill_bytes:,} bytes."
@@ -234,7 +236,8 @@ def as_json(verdict: Verdict, launches: Sequence[Repeated] = ()) -> dict[str, An
     lines = _by_line(estimate.shares, estimate.code.kernel.origins)
     document = {
         "kernel": verdict.subject.name,
-        "target": workload.target,
+        "target": estimate.code.kernel.machine.name,
+        "card": gpu_named(workload.target).model.name,
         "calibrated": estimate.sampled.program.speeds.is_calibrated,
         "time_us": estimate.time_us,
         "bottleneck": estimate.bottleneck,

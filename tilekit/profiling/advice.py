@@ -25,7 +25,7 @@ from tilekit.speed.model import Estimate, Limit, estimate, timed
 
 QUICK, THOROUGH = 5_000, 400_000
 LEAST_GAIN = 1.07
-_AT_THE_LIMIT = 0.88
+_AT_THE_LIMIT, _FAR_OFF = 0.88, 0.6
 _FIXED_LINES, _ASSEMBLING = 300, 1.5  # what a compilation costs beside its lines; what assembling costs beside that
 _MOST_ADVICE = 5
 _EFFECTS = {
@@ -61,12 +61,13 @@ class Search:
     def advice(self) -> list[Advice]:
         """Best first, and one for each cause."""
         base, found = self._base, list[Advice]()
-        for tried, edit in enumerate(self._edits()):
-            is_owed = not tried and _floor_us(base) < base.time_us / 2  # one try, however long the kernel
-            if self._budget <= (0 if is_owed else base.code.size + _FIXED_LINES):
-                self.is_cut_short = True
-                break
-            found += self._followed(edit)
+        is_owed = _floor_us(base) < _FAR_OFF * base.time_us  # one try, however long the kernel
+        self.is_cut_short = _floor_us(base) <= _AT_THE_LIMIT * base.time_us and bool(base.sampled.workload.programs)
+        untried = self._edits()
+        while self.is_cut_short and self._budget > (0 if is_owed else base.code.size + _FIXED_LINES):
+            edit, is_owed = next(untried, None), False
+            self.is_cut_short = edit is not None
+            found += self._followed(edit) if edit else []
         saved = max((1 - 1 / each.speedup for each in found), default=0.0)
         for each in suppositions(base):
             speedup = base.time_us / (timed(each.counts).time_us + each.extra_us)
@@ -81,8 +82,6 @@ class Search:
 
     def _edits(self) -> Iterator[Edit]:
         base = self._base
-        if _floor_us(base) > _AT_THE_LIMIT * base.time_us or not base.sampled.workload.programs:
-            return
         tuner = Tuner(self._subject, base)
         if split := split_to_fill(base):
             yield from tuner.splits(*split)
@@ -130,7 +129,7 @@ def _floor_us(base: Estimate) -> float:
     rates = speeds.multiply_adds
     cycles = sum(runs[op.block] * work.flops / 2 / rates[op.operands[0].type.element_bytes] for op, work in dots)
     tensor_ns = cycles / gpu_named(workload.target).model.multiprocessors / speeds.tensor_clock_ghz
-    return workload.programs * max(necessary / speeds.dram_gbps, tensor_ns) / 1e3
+    return workload.blocks * max(necessary / speeds.dram_gbps, tensor_ns) / 1e3
 
 
 def _why(cause: Cause, before: Estimate, after: Estimate) -> tuple[Cause, str]:

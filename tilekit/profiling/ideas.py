@@ -65,7 +65,7 @@ def bytes_used(estimate: Estimate, is_read: bool) -> dict[str, float]:
     program, totals = estimate.sampled.program, defaultdict[str, float](float)
     for op, moved in program.moved.items():
         if (op.kind.access == "load") == is_read:
-            totals[moved.tensor] += moved.used * program.runs[op.block] * estimate.sampled.workload.programs
+            totals[moved.tensor] += moved.used * program.runs[op.block] * estimate.sampled.workload.blocks
     return totals
 
 

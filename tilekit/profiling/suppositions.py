@@ -41,11 +41,11 @@ def split_to_fill(estimate: Estimate) -> tuple[Op, int] | None:
     loops = [op for op in estimate.code.work if op.kind is scf.FOR and runs[op.block]]
     loops = [op for op in loops if runs[op.blocks[0]] >= 2 * _FEWEST_ITERATIONS * runs[op.block]]
     multiprocessors = gpu_named(workload.target).model.multiprocessors
-    if not loops or estimate.fill > 0.7 or not 0 < workload.programs < estimate.code.resident * multiprocessors:
+    if not loops or estimate.fill > 0.7 or not 0 < workload.blocks < estimate.code.resident * multiprocessors:
         return None
     loop = max(loops, key=lambda op: sum(estimate.shares.get(each, 0.0) for each in op.walk()))
     ways = min(
-        max(2, multiprocessors // workload.programs), int(runs[loop.blocks[0]] / runs[loop.block]) // _FEWEST_ITERATIONS
+        max(2, multiprocessors // workload.blocks), int(runs[loop.blocks[0]] / runs[loop.block]) // _FEWEST_ITERATIONS
     )
     return loop, 1 << ways.bit_length() - 1
 
@@ -66,7 +66,7 @@ def _split(estimate: Estimate) -> Iterator[Supposition]:
     runs = {block: count / ways if block in inside else count for block, count in sampled.program.runs.items()}
     counts = {block: each / ways if block in inside else each for block, each in sampled.control.counts.items()}
     shorter = Sampled(
-        replace(sampled.workload, grid=(sampled.workload.programs, ways, 1)),
+        replace(sampled.workload, grid=(sampled.workload.blocks, ways, 1), started=None),
         replace(sampled.program, runs=runs),
         replace(sampled.control, counts=counts, mean=runs),
         sampled.assumed,
@@ -90,7 +90,13 @@ def _scattered(estimate: Estimate) -> Iterator[Supposition]:
         passes = min(each.passes, max(1.0, each.used / machine.banks.row_bytes))
         kept = min(1.0, each.used / max(each.l2, 1.0))
         return each._replace(
-            passes=passes, l2=each.l2 * kept, shared=each.shared * kept, dram=min(each.dram, each.used)
+            passes=passes,
+            port=each.port * kept,
+            l2=each.l2 * kept,
+            shared=each.shared * kept,
+            requests=each.l2 * kept / machine.cache_line_bytes,
+            dram=min(each.dram, each.used),
+            fills=0.0,
         )
 
     if ops := [op for op, each in moved.items() if each.requested >= 2 * max(each.used, 2 * machine.sector_bytes)]:
@@ -118,11 +124,14 @@ def _reread(estimate: Estimate) -> Iterator[Supposition]:
 def _contended(estimate: Estimate) -> Iterator[Supposition]:
     moved = estimate.sampled.program.moved
     if estimate.memory_level == "atomics":
-        op = max(moved, key=lambda each: moved[each].hottest)
+        op = max(moved, key=lambda each: moved[each].queue)
         queue = f"{moved[op].hottest:,.0f} updates queue at one address of `{moved[op].tensor}`"
         words = f"Reduce within each program, and over more elements, before this atomic: {queue}"
         yield Supposition(
-            Cause.ATOMICS, words, _with_moved(estimate, list(moved), lambda each: each._replace(hottest=0.0)), op
+            Cause.ATOMICS,
+            words,
+            _with_moved(estimate, list(moved), lambda each: each._replace(hottest=0.0, queue=0.0)),
+            op,
         )
 
 

@@ -29,7 +29,7 @@ def _agree(before: Estimate, after: Estimate, is_read: bool, is_exact: bool) -> 
     old, new = bytes_used(before, is_read), bytes_used(after, is_read)
     moved = (*before.sampled.program.moved.items(), *after.sampled.program.moved.items())
     masked = {each.tensor for op, each in moved if op.mask or op.attrs.get("checked")}
-    is_sampled = len(before.sampled.control.programs) < before.sampled.workload.programs
+    is_sampled = len(before.sampled.control.programs) < before.sampled.workload.blocks
     error = {
         name: 1e-6 if is_exact else _SAMPLING_ERROR if name in masked else 0.02 * is_sampled + 1e-6 for name in old
     }

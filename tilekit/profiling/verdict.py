@@ -77,7 +77,7 @@ def headline(estimate: Estimate, subject: Subject) -> str:
     bound = _BOUND[estimate.bottleneck]
     if estimate.bottleneck is Limit.PARALLELISM:
         workload = estimate.sampled.workload
-        if workload.programs > estimate.code.resident * gpu_named(workload.target).model.multiprocessors:
+        if workload.blocks > estimate.code.resident * gpu_named(workload.target).model.multiprocessors:
             bound = "a mostly idle last wave"
     sizes = [each for each in subject.assumed if not isinstance(subject.values.get(each.partition("=")[0]), float)]
     caveat = ", sizes assumed" * bool(sizes or estimate.sampled.assumed)

@@ -44,6 +44,11 @@ class Device:
     def target(self) -> str:
         return target_for(self.kind).name
 
+    @property
+    def card(self) -> str:
+        """The target whose speeds are nearest to this device's."""
+        return next((name for name, each in targets.CARDS.items() if each.model.name == self.name), self.target)
+
 
 def kind_of(target: GpuTarget) -> GPUTarget:
     return GPUTarget(target.vendor, target.arch, target.info.warp_size)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from tilekit.compiler.layout import RegisterLayout, bits
 from tilekit.compiler.lowering.vectors import runs_of
 from tilekit.interpreter.engine.batch import in_full
 from tilekit.memory import Array
+from tilekit.speed.code import WORD_BYTES
 from tilekit.speed.contents import Contents, address_roots, control_roots, slice_of
 from tilekit.speed.control import Control, batch_for
 from tilekit.speed.walk import Walk
@@ -36,12 +37,17 @@ class Run(NamedTuple):
 
 @dataclass
 class Access:
-    """Averages over the runs of one op, for a whole program. The figures are in bytes, but for the last two."""
+    """Averages over the runs of one op, for a whole program. The first five are in bytes."""
 
     used: float = 0.0  # that the elements which are not masked have
     requested: float = 0.0  # in the sectors of each instruction
     distinct: float = 0.0  # in the sectors of the whole tile
-    passes: float = 0.0  # through L1, which takes one line at a time
+    paired: float = 0.0  # in the pairs of sectors of the whole tile
+    spanned: float = 0.0  # in the lines of the whole tile
+    stretches: float = 0.0  # of consecutive sectors, in the whole tile
+    lines: float = 0.0  # of each instruction
+    conflicts: float = 0.0  # passes through L1's banks
+    partial: float = 0.0  # sectors of each instruction that it does not fill
     collisions: float = 0.0  # the most elements at one address
     runs: float = 0.0
     touched: dict[int, list[Run]] = field(default_factory=lambda: defaultdict(list))  # by sampled program
@@ -78,7 +84,7 @@ def accesses_of(kernel: Kernel, workload: Workload, contents: Contents, control:
 
     Walk(kernel, workload, contents, programs, wanted, SAMPLES, note)
     for each in found.values():
-        for name in ("used", "requested", "distinct", "passes", "collisions"):
+        for name in {part.name for part in fields(Access)} - {"runs", "touched"}:
             setattr(each, name, getattr(each, name) / each.runs)
     return dict(found)
 
@@ -98,6 +104,28 @@ def _count_distinct(ordered: Array) -> Array:
     return changes - (ordered[..., 0] < 0) * (ordered[..., -1] >= 0)
 
 
+def _bytes_in_units(addresses: Array, unit: int) -> int:
+    return unit * int(np.count_nonzero(np.diff(addresses // unit, prepend=-1)))
+
+
+def _bank_passes(starts: Array, size: int, row_bytes: int) -> Array:
+    """For each instruction, the most different words that its lanes want of one bank."""
+    unit = max(size, WORD_BYTES)
+    words, banks = starts.reshape(-1, starts.shape[-1]) // unit, row_bytes // unit
+    is_new = np.diff(words, prepend=-1) != 0
+    places = (np.arange(len(words))[:, None] * banks + words % banks)[is_new]
+    passes: Array = np.bincount(places, minlength=len(words) * banks).reshape(*starts.shape[:-1], banks).max(-1)
+    return passes
+
+
+def _full_sectors(starts: Array, size: int, sector_bytes: int) -> Array:
+    """For each instruction. A sector is full if the lane that starts it is followed by one for each further part."""
+    parts = max(1, sector_bytes // size)
+    first, last = starts[..., : max(0, starts.shape[-1] - parts + 1)], starts[..., parts - 1 :]
+    full: Array = ((first % sector_bytes == 0) & (last - first == (parts - 1) * size)).sum(-1)
+    return full
+
+
 def _add(access: Access, op: Op, kernel: Kernel, addresses: Array, mask: Array | None, weights: Array) -> None:
     machine, count = kernel.machine, len(weights)
     type, element = tile_of(op), element_bytes(op)
@@ -115,11 +143,15 @@ def _add(access: Access, op: Op, kernel: Kernel, addresses: Array, mask: Array |
     if mask is not None:
         starts = np.where(in_full(mask, type.shape, count).reshape(count, -1)[:, positions], starts, -1)
     starts.sort(-1)
-    sectors, unique = starts // machine.sector_bytes, _count_distinct(starts)
-    access.requested += float(weights @ _count_distinct(sectors).sum(1)) * machine.sector_bytes
+    sectors = _count_distinct(starts // machine.sector_bytes)
+    access.requested += float(weights @ sectors.sum(1)) * machine.sector_bytes
+    access.lines += float(weights @ _count_distinct(starts // machine.cache_line_bytes).sum(1))
     if not op.kind.through_window:
-        lines, full = _count_distinct(starts // machine.cache_line_bytes), unique * width * element
-        access.passes += float(weights @ np.maximum(lines, full / machine.banks.row_bytes).sum(1))
+        access.conflicts += float(weights @ _bank_passes(starts, width * element, machine.banks.row_bytes).sum(1))
+    if op.kind.access != "load":
+        access.partial += float(
+            weights @ (sectors - _full_sectors(starts, width * element, machine.sector_bytes)).sum(1)
+        )
     for program in np.flatnonzero(weights):
         weight, ordered = float(weights[program]), np.sort(starts[program], axis=None)
         ordered = ordered[np.searchsorted(ordered, 0) :]
@@ -132,6 +164,9 @@ def _add(access: Access, op: Op, kernel: Kernel, addresses: Array, mask: Array |
         else:
             access.used += weight * len(edges) * width * element
         access.distinct += weight * len(own) * machine.sector_bytes
+        access.paired += weight * _bytes_in_units(own * machine.sector_bytes, 2 * machine.sector_bytes)
+        access.spanned += weight * _bytes_in_units(own * machine.sector_bytes, machine.cache_line_bytes)
+        access.stretches += weight * np.count_nonzero(np.diff(own, prepend=-2) != 1)
         access.collisions += weight * int(np.diff(edges, append=len(ordered)).max(initial=0))
         access.runs += weight
         if len(own):

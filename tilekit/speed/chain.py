@@ -15,27 +15,18 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tilekit.compiler.analysis.buffers import allocations_of
 from tilekit.compiler.dialects import scf, ttg
 from tilekit.compiler.ir import Block, Op, Value
-from tilekit.compiler.targets.speeds import Speeds
-from tilekit.speed.code import Code, Work
+from tilekit.speed.code import Work
 from tilekit.speed.contents import address_roots, slice_of
 from tilekit.speed.crowding import round_time
-from tilekit.speed.traffic import Moved
+from tilekit.speed.program import AT_ONCE, Charges, Program, Ready, stations
 
-Charges = dict[tuple[Block, Op], float]  # cycles, by the block in which they pass and the op that is to blame
 # How many iterations count once, and how many more stand for the rest. Stages repeat with a period that divides 12.
 _PLAIN, _PIPELINED, _OUTER = (1, 2), (4, 12), (1, 1)
-
-
-class _Ready(NamedTuple):
-    first: float
-    last: float
-    blame: Op | None = None  # the load that it comes from, if nothing has waited for that yet
 
 
 class Event(NamedTuple):
@@ -45,45 +36,10 @@ class Event(NamedTuple):
     is_asynchronous: bool = False
 
 
-_AT_ONCE = _Ready(0.0, 0.0)
-
-
-@dataclass(frozen=True)
-class Program:
-    """An average program. `runs` says how often each block runs."""
-
-    code: Code
-    speeds: Speeds
-    runs: Mapping[Block, float]
-    moved: Mapping[Op, Moved]
-
-    def cycles_in(self, work: Work) -> dict[str, float]:
-        """That one warp keeps each pipe of its scheduler busy."""
-        lanes, width = self.speeds.lanes, self.code.kernel.machine.warp_size * self.speeds.schedulers
-        return {pipe: slots * width / lanes[pipe] for pipe, slots in work.slots.items() if pipe in lanes}
-
-    def demands(self, op: Op) -> dict[str, float]:
-        """The cycles of a whole multiprocessor's pipes that one run of `op` takes."""
-        work, share = self.code.work[op], self.code.work[op].warps / self.speeds.schedulers
-        demands = {pipe: cycles * share for pipe, cycles in self.cycles_in(work).items()}
-        demands |= {"tensor": work.tensor_cycles * share, "shared": work.slots.get("shared", 0) * work.warps}
-        if moved := self.moved.get(op):
-            demands["shared"] += moved.passes
-            demands["port"] = moved.l2 / (1 + op.kind.atomic) / self.speeds.port_bytes
-        return demands
-
-
-def stations(demands: Mapping[str, float]) -> list[float]:
-    """Arithmetic counts as one, since the pipes of one stream of instructions are busy together."""
-    apart = ("tensor", "shared", "port")
-    arithmetic = max((cycles for pipe, cycles in demands.items() if pipe not in apart), default=0.0)
-    return [arithmetic, *(demands.get(pipe, 0.0) for pipe in apart)]
-
-
 class Chain:
     def __init__(self, program: Program) -> None:
         self.program, kernel, work = program, program.code.kernel, program.code.work
-        self.cycles = {op: program.cycles_in(each) for op, each in work.items()}
+        self.cycles = {op: program.cycles_in(each.slots) for op, each in work.items()}
         addresses = slice_of(each for op in work if op.kind.access == "load" for each in address_roots(op))
         self.is_hoisted = {value.op for value in addresses}
         self.fills, self.freed_by = _producers(kernel.body)
@@ -162,13 +118,13 @@ class _Run:
         self.chain, self.program, self.speeds = chain, chain.program, chain.program.speeds
         self.stretch, self.busy = stretch, busy
         self.charges: Charges = defaultdict(float)
-        self.ready: dict[Value, _Ready] = {}
+        self.ready: dict[Value, Ready] = {}
         self.free: dict[str, float] = defaultdict(float)
         self.began = self.now = self.floor = self.last_store = 0.0
         self.slowdown: float | None = None  # inside a loop whose warps drift apart
-        self.copies, self.dots = [_AT_ONCE], [_AT_ONCE]  # the last group of copies is still open
+        self.copies, self.dots = [AT_ONCE], [AT_ONCE]  # the last group of copies is still open
         self.arrivals: dict[Op, list[float]] = defaultdict(list)
-        self.landings: dict[Op, list[_Ready]] = defaultdict(list)
+        self.landings: dict[Op, list[Ready]] = defaultdict(list)
         self.waits: dict[Op, int] = defaultdict(int)
 
     def _advance(self, until: float, op: Op, blame: Op | None, weight: float) -> None:
@@ -181,24 +137,24 @@ class _Run:
                 self.events.append(Event(op, self.now, until))
             self.now = until
 
-    def _wait(self, op: Op, ready: _Ready, weight: float, latency: float = 0.0) -> None:
+    def _wait(self, op: Op, ready: Ready, weight: float, latency: float = 0.0) -> None:
         """Nothing after this starts before it."""
         self._advance(ready.last, op, ready.blame, weight)
         self._advance(self.now + latency * (self.slowdown or 1.0), op, None, weight)
         self.floor = self.now
 
-    def _latest(self, values: tuple[Value, ...]) -> _Ready:
+    def _latest(self, values: tuple[Value, ...]) -> Ready:
         first = last = self.floor
         blame = None
         for value in values:
-            each = self.ready.get(value, _AT_ONCE)
+            each = self.ready.get(value, AT_ONCE)
             first = max(first, each.first)
             if each.last > last:
                 last, blame = each.last, each.blame
-        return _Ready(first, last, blame)
+        return Ready(first, last, blame)
 
     def _pass(self, targets: list[Value], sources: tuple[Value, ...]) -> None:
-        self.ready.update(list(zip(targets, [self.ready.get(each, _AT_ONCE) for each in sources], strict=True)))
+        self.ready.update(list(zip(targets, [self.ready.get(each, AT_ONCE) for each in sources], strict=True)))
 
     def block(self, block: Block, weight: float) -> None:
         for op in block:
@@ -271,14 +227,14 @@ class _Run:
         for pipe, cycles in needs.items():
             self.free[pipe] = max(self.free[pipe], self.floor if is_hoisted else start) + cycles
             end = max(end, start + cycles if is_hoisted else self.free[pipe])
-        latency = work.latency * slow
+        latency = (work.latency + self.program.reload_latency(1.0) * min(1.0, work.reloads)) * slow
         if kind.access:
-            self._access(op, _Ready(max(start, operands.last), end, operands.blame), weight)
+            self._access(op, Ready(max(start, operands.last), end, operands.blame), weight)
         elif kind.dot and work.tensor_cycles:
             self._dot(op, operands, end, work.tensor_cycles * scale, latency, weight)
         else:
             self._advance(operands.last, op, operands.blame, weight)
-            ready = _Ready(start + latency if kind.elementwise else end + latency, end + latency)
+            ready = Ready(start + latency if kind.elementwise else end + latency, end + latency)
             self.ready.update(dict.fromkeys(op.results, ready))
             self._advance(ready.last, op, None, weight)
             self._synchronise(op, work, weight)
@@ -287,9 +243,9 @@ class _Run:
     def _synchronise(self, op: Op, work: Work, weight: float) -> None:
         kind, pending = op.kind, op.attrs.get("pending", 0)
         if kind is ttg.ASYNC_COMMIT:
-            self.copies.append(_AT_ONCE)
+            self.copies.append(AT_ONCE)
         elif kind is ttg.ASYNC_WAIT:
-            self._wait(op, max(self.copies[: -1 - pending], key=lambda each: each.last, default=_AT_ONCE), weight)
+            self._wait(op, max(self.copies[: -1 - pending], key=lambda each: each.last, default=AT_ONCE), weight)
         elif kind is ttg.DOT_WAIT:
             self._wait(op, self.dots[max(0, len(self.dots) - 1 - pending)], weight)
         elif kind is ttg.BARRIER_WAIT:
@@ -299,41 +255,41 @@ class _Run:
             for barriers in _barriers(op):
                 self.arrivals[barriers].append(self.now)
         elif count := work.slots.get("barrier"):
-            self._wait(op, _AT_ONCE, weight, count * self.speeds.barrier_latency)
-            self.ready.update(dict.fromkeys(op.results, _Ready(self.now, self.now)))
+            self._wait(op, AT_ONCE, weight, count * self.speeds.barrier_latency)
+            self.ready.update(dict.fromkeys(op.results, Ready(self.now, self.now)))
 
-    def _landed(self, barriers: Op, wait: Op) -> _Ready:
+    def _landed(self, barriers: Op, wait: Op) -> Ready:
         """A producer starts each copy when this task has released the stage that it is to fill."""
         fills, index = self.chain.fills.get(barriers, ()), self.waits[barriers]
         self.waits[barriers] += 1
         if not fills:
-            return _AT_ONCE
+            return AT_ONCE
         if ttg.task_of(fills[0]) is ttg.task_of(wait):
             own = self.landings[barriers][: (index + 1) * len(fills)]
-            return own[-1] if own else _AT_ONCE
+            return own[-1] if own else AT_ONCE
         empty = self.chain.freed_by.get(barriers)
         released = self.arrivals[empty][: max(0, index + 1 - barriers.result.type.slots)] if empty else []
         return [self._moved(fill, released[-1] if released else self.began, "producer") for fill in fills][-1]
 
-    def _moved(self, op: Op, start: float, port: str = "port") -> _Ready:
+    def _moved(self, op: Op, start: float, port: str = "port") -> Ready:
         """A producer's copies are reckoned when they are awaited, long after they start, so they queue apart."""
         if (moved := self.program.moved.get(op)) is None:
-            return _Ready(start, start)
+            return Ready(start, start)
         busy = self.busy * bool(self.stretch)
         latency = self.speeds.l1_latency + (moved.latency - self.speeds.l1_latency) * self.stretch
         end = start
-        for unit, cycles in (("l1", moved.passes), (port, moved.l2 / (1 + op.kind.atomic) / self.speeds.port_bytes)):
+        for unit, cycles in (("l1", moved.passes), (port, moved.port)):
             if cycles:
                 self.free[unit] = max(self.free[unit], start) + cycles * busy
                 end = max(end, self.free[unit])
         latency *= op.kind.access != "store"
-        return _Ready(start + latency, end + latency, op)
+        return Ready(start + latency, end + latency, op)
 
-    def _access(self, op: Op, issue: _Ready, weight: float) -> None:
+    def _access(self, op: Op, issue: Ready, weight: float) -> None:
         is_load = op.kind.access == "load"
         self._advance(issue.first, op, issue.blame, weight)
         if fences := self.program.code.work[op].slots.get("fence"):
-            self._wait(op, issue, weight, fences * self.speeds.l2_latency * self.stretch)
+            self._wait(op, issue, weight, fences * self.speeds.fence_latency * self.stretch)
         done = self._moved(op, max(issue.first, self.last_store, self.floor))
         done = done._replace(last=max(done.last, issue.last + done.first - issue.first))
         if op.kind is ttg.ASYNC_COPY:
@@ -349,15 +305,15 @@ class _Run:
                 max(issue.last, self.free["l1"], self.free["port"] if op in self.program.moved else 0), op, None, weight
             )
 
-    def _dot(self, op: Op, operands: _Ready, issued: float, cycles: float, latency: float, weight: float) -> None:
+    def _dot(self, op: Op, operands: Ready, issued: float, cycles: float, latency: float, weight: float) -> None:
         self._advance(operands.last, op, operands.blame, weight)
         self.free["tensor"] = max(self.free["tensor"], self.now) + cycles
         if op.kind.asynchronous:
             if self.events is not None:
                 self.events.append(Event(op, self.free["tensor"] - cycles, self.free["tensor"], is_asynchronous=True))
-            self.dots.append(_Ready(0.0, self.free["tensor"] + latency, op))
-            self.ready[op.result] = _AT_ONCE
+            self.dots.append(Ready(0.0, self.free["tensor"] + latency, op))
+            self.ready[op.result] = AT_ONCE
         else:
             end = max(self.free["tensor"], issued) + latency
-            self.ready[op.result] = _Ready(end, end)
+            self.ready[op.result] = Ready(end, end)
             self._advance(end, op, None, weight)

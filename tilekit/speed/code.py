@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from tilekit.compiler.analysis.pressure import peak_registers
 from tilekit.compiler.analysis.scratch import exchanges_of, layout_of
 from tilekit.compiler.dialects import arith, ttg
-from tilekit.compiler.ir import Kernel, Op
+from tilekit.compiler.ir import Block, Kernel, Op
 from tilekit.compiler.layout import bits
 from tilekit.compiler.layout.transfers import Transfer, plan_transfer
 from tilekit.compiler.pipeline import Compilation
-from tilekit.compiler.targets.speeds import Pipe, Speeds
+from tilekit.compiler.targets.speeds import Instruction, Pipe, Speeds
 from tilekit.errors import OutOfResources
 
 _OPCODE = re.compile(r"(?:^|[;{])\s*(?:@\S+\s+)?([a-z][\w.:]*)(?=[\s;]|$)")
 _INDEX_REGISTERS = 24  # beside tiles of floats, where no assembler says how many there are
-_WORD_BYTES = 4
+WORD_BYTES = 4
 
 
 class ItemisedCompilation(Compilation):
@@ -39,10 +41,26 @@ class Work:
 
     slots: dict[Pipe, float] = field(default_factory=dict)
     tensor_cycles: float = 0.0
+    operand_cycles: float = 0.0  # of those, for which the tensor cores read shared memory
     latency: float = 0.0
     warps: int = 1  # that run it
     flops: float = 0.0  # of the whole program
-    spill_passes: float = 0.0  # the part of the "shared" slots that moves spilled registers
+    spills: float = 0.0  # registers that it stores for want of room; these two are among the "shared" slots
+    reloads: float = 0.0
+
+
+class Step(NamedTuple):
+    """It runs as often as `block`, but for the unrolling of the loops around it."""
+
+    op: Op
+    instruction: Instruction
+    block: Block
+
+
+class Loop(NamedTuple):
+    op: Op
+    unrolled: int
+    body: Sequence[Step | Loop]
 
 
 @dataclass(frozen=True)
@@ -54,11 +72,14 @@ class Code:
     threads: int
     registers: int
     spill_bytes: int
+    stack_bytes: int  # that the spills of one thread take up
     is_assembled: bool  # or else the registers are a guess
     resident: int  # programs on one multiprocessor
     limited_by: tuple[str, ...]
     size: int  # in lines of assembly
-    packed: int = 1  # programs that start as one thread block
+    packed: int  # programs that start as one thread block
+    instructions: Sequence[Instruction]  # of the machine, where the target can read them
+    schedule: Sequence[Step | Loop] = ()  # the same, in their loops
 
 
 def code_of(compilation: ItemisedCompilation, assembles: bool) -> Code:
@@ -85,9 +106,19 @@ def code_of(compilation: ItemisedCompilation, assembles: bool) -> Code:
         if not any(holder.kind.scalar_blocks for holder in op.ancestors())
     }
     packed = plan.blocks.side_by_side if plan.blocks else 1
-    limits = occupancy.programs * packed, tuple(occupancy.limited_by)
     return Code(
-        kernel, work, plan.threads // packed, registers, spilled, binary is not None, *limits, len(lines), packed
+        kernel=kernel,
+        work=work,
+        threads=plan.threads // packed,
+        registers=registers,
+        spill_bytes=spilled,
+        stack_bytes=(binary.stack_bytes if binary else 0) or spilled,
+        is_assembled=binary is not None,
+        resident=occupancy.programs * packed,
+        limited_by=tuple(occupancy.limited_by),
+        size=len(lines),
+        packed=packed,
+        instructions=(target.instructions_in(binary, lines) if binary else None) or (),
     )
 
 
@@ -103,7 +134,7 @@ def _guessed_registers(compilation: Compilation) -> tuple[int, int]:
         tasks = next(op for op in kernel.body if op.kind is ttg.TASKS)
         total = sum(warps * count for warps, count in zip(tasks.attrs["warps"], tasks.attrs["registers"], strict=True))
         return min(most, total * target.info.warp_size // compilation.plan.threads), 0
-    return min(wanted, most), max(0, wanted - _INDEX_REGISTERS - most) * _WORD_BYTES
+    return min(wanted, most), max(0, wanted - _INDEX_REGISTERS - most) * WORD_BYTES
 
 
 @cache
@@ -159,7 +190,7 @@ def _bank_conflicts(op: Op, kernel: Kernel) -> float:
     for plan, register_bits in transfers:
         instructions = 1 << register_bits - len(plan.inner)
         passes += plan.cost - instructions
-        ideal += instructions * max(1, (size << len(plan.inner)) // _WORD_BYTES)
+        ideal += instructions * max(1, (size << len(plan.inner)) // WORD_BYTES)
     return passes / ideal if ideal else 1.0
 
 
@@ -189,6 +220,7 @@ def _add_dot(work: Work, op: Op, kernel: Kernel, speeds: Speeds) -> None:
     held = layout.per_thread * machine.warp_size
     work.tensor_cycles = held * depth * speeds.schedulers / speeds.multiply_adds[left.element_bytes]
     if op.kind.asynchronous:
+        work.latency = speeds.async_dot_latency
         # The tensor cores read their operands from shared memory, for a warp on each scheduler at once.
         mask = bits.axis_mask(layout.shape, len(layout.shape) - 1)
         columns = 1 << sum(bool(basis & mask) for basis in layout.registers + layout.lanes)
@@ -196,7 +228,8 @@ def _add_dot(work: Work, op: Op, kernel: Kernel, speeds: Speeds) -> None:
         instruction = re.search(r"m(\d+)", op.attrs["instruction"].partition(".")[2])
         passes = rows / int(instruction[1]) if instruction else 1
         read = (passes * columns + rows * left.is_shared) * depth * left.element_bytes
-        work.tensor_cycles = max(work.tensor_cycles, read / machine.banks.row_bytes)
+        work.operand_cycles = read / machine.banks.row_bytes
+        work.tensor_cycles = max(work.tensor_cycles, work.operand_cycles)
     else:
         work.tensor_cycles /= speeds.synchronous_share
         steps = depth * left.element_bytes / machine.sector_bytes

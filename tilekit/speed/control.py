@@ -35,7 +35,7 @@ def batch_for(wanted: set[Value], most: int) -> int:
 
 
 def control_of(kernel: Kernel, workload: Workload, contents: Contents) -> Control:
-    wanted, total = slice_of(control_roots(kernel)), workload.programs
+    wanted, total = slice_of(control_roots(kernel)), workload.blocks
     count = min(total, batch_for(wanted, _MOST_PROGRAMS))
     # One from each stretch of the grid, at random within it, so that no axis is always met at the same index.
     edges = np.array([index * total // count for index in range(count + 1)])

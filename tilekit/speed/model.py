@@ -1,13 +1,12 @@
 """From one program's chain and demands to the time of the whole launch, what limits it, and where it goes.
 
-Memory answers more slowly the busier it is: at a share `u` of its bandwidth, its latency is `1 / sqrt(1 - u * u)` times
-that of an idle card. So a kernel with just the bytes in flight that Little's law asks for gets 71% of the bandwidth,
-and one with four times as many gets 97%. The time of a wave is that at which latency and share agree.
+Memory answers more slowly the busier it is, and DRAM more so if it has to turn between reading and writing: at 75% of
+its bandwidth a read takes 1.4 times as long as on an idle card, and at 97% 2.2 times. So a kernel needs about twice the
+bytes in flight that Little's law asks for. The time of a wave is that at which latency and share agree.
 """
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -16,22 +15,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilekit.compiler.dialects import scf, tt
 from tilekit.compiler.ir import Block, Op
+from tilekit.compiler.ir.thread_blocks import thread_blocks_of
 from tilekit.compiler.targets import gpu_named
-from tilekit.compiler.targets.speeds import Speeds
 from tilekit.speed.accesses import element_bytes, tile_of
-from tilekit.speed.chain import Chain, Charges, Program, stations
-from tilekit.speed.code import Code, ItemisedCompilation, Work, code_of
+from tilekit.speed.chain import Chain
+from tilekit.speed.code import WORD_BYTES, Code, ItemisedCompilation, Work, code_of
 from tilekit.speed.contents import Contents
 from tilekit.speed.control import Control, control_of
 from tilekit.speed.crowding import round_time, waves
+from tilekit.speed.program import Charges, Program, stations
+from tilekit.speed.replay import Replay, can_replay
+from tilekit.speed.schedule import with_schedule
 from tilekit.speed.traffic import traffic_of
 from tilekit.speed.workload import Workload
 
-_STRETCHES = (1.0, 2.0, 6.0, 40.0)  # of the latency of memory, at which the chain is timed
+_STRETCHES = (1.0, 2.0, 6.0)  # of the latency of memory, at which the chain is timed
+_QUEUEING, _TURNING = 0.55, 0.4  # the shape of latency against bandwidth, in `benchmarks/speed_model constants`
 _FABRIC = "fabric"
 _POORLY_FILLED = 0.7
-_WORD_BYTES = 4
 
 
 class Limit(StrEnum):
@@ -100,37 +103,35 @@ class Estimate:
 def estimate(compilation: ItemisedCompilation, workload: Workload, assembles: bool = True) -> Estimate:
     """Without `assembles`, registers are guessed. Raises `OutOfResources` if no program fits."""
     code, speeds = code_of(compilation, assembles), compilation.gpu.speeds
+    multiprocessors = compilation.gpu.model.multiprocessors
+    blocks = thread_blocks_of(code.kernel) if workload.programs and code.packed == 1 else None
+    workload = replace(workload, started=blocks and blocks.count(workload.grid, code.resident * multiprocessors))
     sampled = workload if workload.programs else replace(workload, grid=(1, 1, 1))
     contents = Contents(code.kernel, sampled)
     control = control_of(code.kernel, sampled, contents)
-    moved = traffic_of(code, sampled, contents, control, speeds, gpu_named(workload.target).model.multiprocessors)
-    program = Program(_with_spills(code, control, speeds), speeds, control.mean, moved)
+    moved = traffic_of(code, sampled, contents, control, speeds, multiprocessors)
+    code = with_schedule(code, control.mean) if code.instructions else _with_spills(code, control)
+    running = min(sampled.blocks, code.resident * multiprocessors)
+    program = Program(code, speeds, control.mean, moved, -(-running // multiprocessors), running)
     return timed(Sampled(workload, program, control, contents.assumed))
 
 
-def _with_spills(code: Code, control: Control, speeds: Speeds) -> Code:
-    """The assembler says only how many bytes spill. They are laid on the ops that hold the most in the busiest block.
-
-    Each word is stored and loaded through L1, and what L1 cannot keep goes on to L2, at the port's rate.
-    """
+def _with_spills(code: Code, control: Control) -> Code:
+    """Where only their bytes are known, they are laid on the ops that hold the most in the busiest block."""
     if not code.spill_bytes:
         return code
     issued: dict[Block, float] = defaultdict(float)
     for op, work in code.work.items():
         issued[op.block] += control.mean[op.block] * (work.slots.get("issue", 0) + work.tensor_cycles)
-    block, machine = max(issued, key=issued.__getitem__), code.kernel.machine
+    block = max(issued, key=issued.__getitem__)
     tiles = (op for op in block if op.results and not op.kind.control_flow and not op.result.type.is_shared)
     sizes = {op: op.result.type.numel * op.result.type.element_bytes for op in tiles if code.work[op].slots}
     largest = [op for op, size in sizes.items() if size == max(sizes.values())]
-    room = speeds.l1_bytes - code.resident * code.kernel.shared_bytes
-    missed = max(0.0, 1 - room / (code.spill_bytes * code.threads * code.resident))
-    passes = (1 + missed) * machine.warp_size * _WORD_BYTES / speeds.port_bytes + 1 - missed
     changed: dict[Op, Work] = {}
     for op in largest:
-        words, slots = code.spill_bytes / _WORD_BYTES / len(largest), dict(code.work[op].slots)
-        slots["issue"], slots["shared"] = slots.get("issue", 0) + 2 * words, slots.get("shared", 0) + passes * words
-        latency = code.work[op].latency + speeds.l1_latency + missed * speeds.l2_latency
-        changed[op] = replace(code.work[op], slots=slots, latency=latency, spill_passes=passes * words)
+        words, slots = code.spill_bytes / WORD_BYTES / len(largest), dict(code.work[op].slots)
+        slots["issue"], slots["shared"] = slots.get("issue", 0) + 2 * words, slots.get("shared", 0) + 2 * words
+        changed[op] = replace(code.work[op], slots=slots, spills=words, reloads=words)
     return replace(code, work=code.work | changed)
 
 
@@ -144,7 +145,8 @@ class _Card:
     """The time of a wave of any size. Demands and bytes are those of an average program."""
 
     def __init__(self, program: Program, multiprocessors: int) -> None:
-        self.speeds, self.multiprocessors, self.chain = program.speeds, multiprocessors, Chain(program)
+        self.speeds, self.multiprocessors = program.speeds, multiprocessors
+        self.chain = Replay(program) if can_replay(program.code) else Chain(program)
         self.dispatch_cycles = self.speeds.dispatch_cycles / program.code.packed
         self.charges = [self.chain.charges(each) for each in _STRETCHES]
         self._paths = [sum(each.values()) + self.speeds.start_cycles for each in self.charges]
@@ -157,13 +159,32 @@ class _Card:
         for demands in self.by_op.values():
             for pipe, cycles in demands.items():
                 self.demands[pipe] += cycles
-        moved = program.moved.items()
-        self.levels = {
-            "DRAM": {op: runs[op.block] * each.dram / speeds.dram_gbps / 1e3 for op, each in moved},
-            "L2": {op: runs[op.block] * (each.l2 - each.shared) / speeds.l2_gbps / 1e3 for op, each in moved},
-            _FABRIC: {op: runs[op.block] * each.l2 / speeds.fabric_gbps / 1e3 for op, each in moved},
-        }
+        self.levels: dict[str, dict[Op, float]] = {"DRAM": {}, "L2": {}, _FABRIC: {}}
+        machine, read, written = program.code.kernel.machine, 0.0, 0.0
+        for op, each in program.moved.items():
+            count, is_read = runs[op.block] / 1e3, op.kind.access == "load"
+            stored = 0.0 if is_read else (each.l2 + each.requests * machine.sector_bytes) / speeds.l2_write_gbps
+            self.levels["DRAM"][op] = count * each.dram / speeds.dram_gbps
+            self.levels["L2"][op] = count * (stored or (each.l2 - each.shared) / speeds.l2_gbps)
+            self.levels[_FABRIC][op] = count * (stored or each.requests * machine.cache_line_bytes / speeds.fabric_gbps)
+            read += count * (each.dram if is_read else each.fills)
+            written += count * (0.0 if is_read else each.dram - each.fills)
+        self._mixing = 2 * min(read, written) / (read + written or 1.0)
+        slower = 1 + self._mixing * (1 / speeds.copy_share - 1)
+        self.levels["DRAM"] = {op: each * slower for op, each in self.levels["DRAM"].items()}
+        self._has_dots = self.demands["tensor"] > 0
+        for op, work in program.code.work.items():
+            if work.spills or work.reloads:
+                for level, time in program.spill_us(work).items():
+                    self.levels[level][op] = self.levels[level].get(op, 0.0) + runs[op.block] * time
         self.memory_us = {level: sum(each.values()) for level, each in self.levels.items()}
+
+    def locked_cycles(self, op: Op) -> float:
+        """For which an atomic that takes a lock keeps all others from it."""
+        program = self.chain.program
+        held = _critical_section(program, op) if op.kind is tt.ATOMIC_CAS else set()
+        cycles = sum(each for (_, blamed), each in self.charges[0].items() if blamed in held)
+        return cycles / program.runs[op.block] + self.speeds.l2_latency * bool(held)
 
     def path(self, stretch: float) -> float:
         beyond = (self._paths[-1] - self._paths[-2]) / (_STRETCHES[-1] - _STRETCHES[-2])
@@ -173,22 +194,23 @@ class _Card:
         speeds = self.speeds
         cycles = round_time(-(-running // self.multiprocessors), self.path(stretch), stations(self.demands))
         heat = self.demands["tensor"] * running / self.multiprocessors / cycles
-        clock = speeds.clock_ghz - (speeds.clock_ghz - speeds.tensor_clock_ghz) * heat
+        clock = speeds.dot_clock_ghz - (speeds.dot_clock_ghz - speeds.tensor_clock_ghz) * heat
+        clock = clock if self._has_dots else speeds.clock_ghz
         return _Wave(max(cycles, running * self.dispatch_cycles) / clock / 1e3, stretch, cycles)
 
     def wave(self, running: int) -> _Wave:
-        floor, low, high = running * max(self.memory_us.values()), 1.0, 1000.0
-        for _ in range(14):
-            wave = self._at(running, math.sqrt(low * high))
-            if floor > wave.time_us * math.sqrt(1 - wave.stretch**-2):
-                low = wave.stretch
-            else:
-                high = wave.stretch
-        return _Wave(floor, wave.stretch, wave.cycles * floor / wave.time_us) if floor > wave.time_us else wave
+        busiest, low, high = max(self.memory_us.values()), 0.0, 1.0
+        floor, turning = running * busiest, _TURNING * self._mixing * self.memory_us["DRAM"] / (busiest or 1.0)
+        for _ in range(12):
+            share = (low + high) / 2
+            wave = self._at(running, (1 + turning * share) * (1 + _QUEUEING * share**2 / (1 - share) ** 0.25))
+            low, high = (share, high) if floor > wave.time_us * share else (low, share)
+        time_us = max(wave.time_us, floor / high)
+        return _Wave(time_us, wave.stretch, wave.cycles * time_us / wave.time_us)
 
 
 def timed(sampled: Sampled) -> Estimate:
-    program, programs = sampled.program, sampled.workload.programs
+    program, programs = sampled.program, sampled.workload.blocks
     speeds, multiprocessors = program.speeds, gpu_named(sampled.workload.target).model.multiprocessors
     card, slots = _Card(program, multiprocessors), program.code.resident * multiprocessors
     lengths = np.full(len(sampled.control.programs), speeds.start_cycles, float)
@@ -197,29 +219,39 @@ def timed(sampled: Sampled) -> Estimate:
     spans = waves(lengths, programs, slots) or {1: 0.0}
     solved = {running: card.wave(running) for running in {*spans, slots}}
     microseconds = 1 / speeds.clock_ghz / 1e3
-    queued = {op: each.hottest * speeds.atomic_interval * microseconds for op, each in program.moved.items()}
+    queued = {
+        op: max(each.queue, each.hottest * card.locked_cycles(op)) * microseconds for op, each in program.moved.items()
+    }
     running_us = sum(time * solved[running].time_us for running, time in spans.items())
-    time_us = max([running_us, *queued.values()])
+    early_us = min(running_us, speeds.start_cycles * microseconds)  # the first programs' start is part of the launch
+    time_us = max([running_us - early_us, *queued.values()])
     ideal_us = programs / slots * solved[slots].time_us
 
     def alone(*pipes: str, clock: float = speeds.clock_ghz) -> float:
         return max(card.demands[pipe] for pipe in pipes) * programs / multiprocessors / clock / 1e3
 
     levels = {level: programs * each for level, each in card.memory_us.items() if level != _FABRIC}
-    levels |= {"L2": max(levels["L2"], alone("port")), "atomics": max(queued.values(), default=0.0)}
+    levels |= {
+        "L2": max(levels["L2"], programs * card.memory_us[_FABRIC], alone("port")),
+        "atomics": max(queued.values(), default=0.0),
+    }
     # One unit serves L1 and shared memory, and its time goes under the name of whichever takes more of it.
     passes = sum(program.runs[op.block] * each.passes for op, each in program.moved.items())
-    passes += sum(program.runs[op.block] * work.spill_passes * work.warps for op, work in program.code.work.items())
+    passes += sum(
+        program.runs[op.block] * (each.spills + each.reloads) * each.warps for op, each in program.code.work.items()
+    )
     share_of_l1 = passes / max(card.demands["shared"], 1e-9)
     levels["L1"] = alone("shared") * (1.0 if share_of_l1 > 0.5 else share_of_l1)
     stalls = sum(card.chain.charges(1.0, busy=0.0).values()) + speeds.start_cycles
     limits = {
         Limit.MEMORY: max(levels.values()),
         Limit.TENSOR_CORES: alone("tensor", clock=speeds.tensor_clock_ghz),
-        Limit.ARITHMETIC: alone("issue", "float", "integer", "double"),
+        Limit.ARITHMETIC: alone("issue", "float", "multiply", "integer", "double"),
         Limit.SPECIAL_FUNCTIONS: alone("special"),
         Limit.SHARED_MEMORY: alone("shared") * (1 - share_of_l1 if share_of_l1 > 0.5 else 1.0),
     }
+    if card.demands["operands"] and (fed := card.demands["operands"] + card.demands["shared"]) > card.demands["tensor"]:
+        limits[Limit.SHARED_MEMORY] = fed * programs / multiprocessors / speeds.dot_clock_ghz / 1e3
     # The waits of one program's chain, or the time for which even the busiest unit stands idle.
     limits[Limit.LATENCY] = max(stalls * microseconds * programs / slots, ideal_us - max(limits.values()))
     fill = min(1.0, ideal_us / running_us) if running_us else 1.0
@@ -241,6 +273,18 @@ def timed(sampled: Sampled) -> Estimate:
     return Estimate(
         sampled, time_us, limits, shares, max(levels, key=levels.__getitem__), dram_bytes, l2_bytes, flops, fill
     )
+
+
+def _critical_section(program: Program, take: Op) -> set[Op]:
+    """From a loop that tries to take a lock, to the next write to the same tensor."""
+    ops, moved = list(program.code.work), program.moved
+    if take.block.parent is None or take.block.parent.kind is not scf.WHILE:
+        return set()
+    later = ops[ops.index(take) :]
+    for index, op in enumerate(later):
+        if index and op in moved and op.kind.access != "load" and moved[op].tensor == moved[take].tensor:
+            return set(later[1 : index + 1])
+    return set()
 
 
 def _by_block(charges: Charges) -> dict[Block, float]:

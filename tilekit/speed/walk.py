@@ -190,7 +190,7 @@ class Walk:
         if op.attrs["kind"] != "add" or op.result.type.shape:
             return np.zeros_like(value)
         self._tickets[op] += 1
-        drawn: Array = (self._programs + (self._tickets[op] - 1) * self._workload.programs) * value
+        drawn: Array = (self._programs + (self._tickets[op] - 1) * self._workload.blocks) * value
         return drawn.astype(value.dtype)
 
     def _window(self, op: Op) -> tuple[Array, Array | None]:
@@ -210,10 +210,10 @@ class Walk:
         kind, grid = op.kind, self._workload.grid
         if kind is tt.PROGRAM_ID:
             return [(self._programs // math.prod(grid[: op.attrs["axis"]]) % grid[op.attrs["axis"]]).astype(np.int32)]
-        if kind is ttg.BLOCK_ID:  # each block is taken to have one turn
+        if kind is ttg.BLOCK_ID:
             return [self._programs.astype(np.int32)]
         if kind is ttg.NUM_BLOCKS:
-            return [np.array([math.prod(grid)], np.int32)]
+            return [np.array([self._workload.blocks], np.int32)]
         if kind is tt.NUM_PROGRAMS:
             return [np.array([grid[op.attrs["axis"]]], np.int32)]
         if kind is tt.RANGE:

@@ -39,7 +39,12 @@ class Workload:
     tensors: Mapping[int, Tensor]  # by parameter
     holds: Mapping[str, float] = field(default_factory=dict)  # by tensor: the value of every element, as the user says
     is_warm: bool = False  # L2 still holds what the same launch left there
+    started: int | None = None  # thread blocks, where the compiled code does not give each program one
 
     @property
     def programs(self) -> int:
         return math.prod(self.grid)
+
+    @property
+    def blocks(self) -> int:
+        return self.programs if self.started is None else self.started

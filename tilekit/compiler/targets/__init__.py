@@ -19,6 +19,8 @@ GPU_NAMES, TARGET_NAMES = tuple(GPUS), tuple(TARGETS)
 DEFAULT_TARGET = "sm_90"
 # A launch chooses one of these for a GPU that has no target of its own. The CPU's are for other machines.
 _VARIANTS: dict[str, Target] = {each.name: each for each in (*nvidia_target.VARIANTS, *cpu_target.VARIANTS)}
+# Each of these runs the code of one of `GPUS`, at another speed. Only the model of speed tells them apart.
+CARDS: dict[str, GpuTarget] = {each.name: each for each in nvidia_target.CARDS}
 
 # What any target has, for whoever must accept a name before a target is chosen.
 STAGES: dict[str, Stage] = {stage.name: stage for each in TARGETS.values() for stage in each.stages}
@@ -32,7 +34,7 @@ _RULES: dict[OpDef, dict[str, _TextOf]] = {}  # plugins', by vendor or GPU
 
 
 def target_named(name: str) -> Target:
-    if (target := TARGETS.get(name) or _VARIANTS.get(name)) is None:
+    if (target := TARGETS.get(name) or _VARIANTS.get(name) or CARDS.get(name)) is None:
         raise TilekitError(f"there is no target `{name}`: choose from {', '.join(TARGET_NAMES)}")
     return target
 

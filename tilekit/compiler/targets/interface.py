@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tilekit.compiler.ir import CompileOptions, Kernel, TargetInfo
     from tilekit.compiler.ir.printer import Line
     from tilekit.compiler.passes.manager import Pass
-    from tilekit.compiler.targets.speeds import Speeds
+    from tilekit.compiler.targets.speeds import Instruction, Speeds
 
 Release = tuple[int, int]  # of a driver or a toolkit
 _Plan = TypeVar("_Plan", bound="LaunchPlan")
@@ -134,6 +134,7 @@ class Binary:
     spill_bytes: int
     log: str
     facts: tuple[tuple[str, str], ...] = ()  # further figures, as a title and words
+    stack_bytes: int = 0  # of one thread, which is where it spills to
 
 
 class Probes(NamedTuple):
@@ -218,6 +219,10 @@ class GpuTarget(Target, Protocol):
     def has_function(self, name: str) -> bool:
         """Whether it can compile the function of libdevice with this name."""
         return True
+
+    def instructions_in(self, binary: Binary, assembly: list[Line]) -> list[Instruction] | None:
+        """What the assembler made of `assembly`, if that can be read."""
+        return None
 
     def with_probes(self, assembly: list[Line], probes: Probes) -> str:
         """Only if it `has_probes`."""

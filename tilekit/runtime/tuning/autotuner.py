@@ -271,7 +271,7 @@ class Autotuner(KernelInterface[Any]):
 
     def _most_promising(self, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Config]:
         """With `autotuning.top`, those that the model of speed ranks first. All, if it can rank none."""
-        count, target = knobs.autotuning.top, backends.current_device().target
+        count, target = knobs.autotuning.top, backends.current_device().card
         if not 0 < count < len(configs) or not is_gpu(target):
             return configs
         from tilekit.runtime.tuning.estimates import estimated_times, workload_of

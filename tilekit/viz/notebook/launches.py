@@ -49,10 +49,10 @@ def sanitize(kernel: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Sanitizer:
 
 def profile(kernel: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Profile:
     """Estimate `kernel[grid](*args, **kwargs)`, which is not run. Tensors on the device "meta" will do."""
-    own = backends.current_device().target
+    own = backends.current_device().card
     verdict = verdict_on(RealLaunch(_launch(kernel, grid, args, kwargs), own if is_gpu(own) else DEFAULT_TARGET))
     assert isinstance(verdict.subject, RealLaunch)
-    launch, target = verdict.subject.launch, verdict.subject.workload.target
+    launch, target = verdict.subject.launch, verdict.estimate.code.kernel.machine.name
     inspection = inspection_of(CompiledKernel(launch.function, launch.described, launch.options), target)
     return Profile(replace(inspection, judge=lambda: verdict_listing(verdict)), verdict)
 

@@ -1,11 +1,10 @@
-"""The speeds of NVIDIA's cards, and what each PTX instruction becomes. None was measured by this project.
+"""The speeds of NVIDIA's cards, and what each PTX instruction becomes.
 
+[h100]    measured on an H100 SXM (80 GB of HBM3), by `benchmarks/speed_model constants`
+[h200]    measured so on an H200 SXM, which has the same chip and clocks, with other memory and more of its L2 in use
 [guide]   CUDA C++ Best Practices Guide, "Throughput of Native Arithmetic Instructions"
 [sheet]   the card's data sheet: boost clock, dense tensor rate, the sizes of caches, and DRAM's peak
-[quack]   github.com/Dao-AILab/quack: `media/2025-07-10-membound-sol.md` and `AI/gpu_pipe_microbench_notes.md`
-[chase]   github.com/markdewing/AI_kernels: `latency/README.md`, with a GH200 standing for the H100
-[fast]    github.com/pranjalssh/fast.cu
-A figure with no source is an assumption. `benchmarks/speed_model constants` measures these on a card.
+A figure with no source is an assumption.
 """
 
 from __future__ import annotations
@@ -23,7 +22,9 @@ _INSTRUCTIONS: tuple[InstructionCost, ...] = (
     (r"(ld|st)\.shared|(ld|st)matrix|shfl", {"shared": 1}),  # [quack]: a shuffle takes as much as a load
     (r"(red|atom)\.shared", {"shared": 2}),
     (r"bar\.sync|barrier\.", {"barrier": 1}),
-    (r"fence\.(acq_rel|sc)\.(gpu|sys)|membar\.(gl|sys)|atom\.(acq_rel|release)\.(gpu|sys)", {"fence": 1}),
+    (r"fence\.(acq_rel|sc)\.(gpu|sys)|membar\.(gl|sys)", {"fence": 1}),
+    (r"(atom|red)\.(acq_rel|release)\.(gpu|sys)", {"fence": 1, "request": 1}),
+    (r"(ld|st|atom|red)\.\S*global|cp\.async\.c", {"request": 1}),
     # Divisions and exact roots are sequences around one estimate.
     (r"(div|sqrt|rcp)\.r\S*\.f64", {"issue": 14, "double": 9, "special": 1}),
     (r"(div|sqrt|rcp)\.r\S*\.f32", {"issue": 9, "float": 6, "special": 1}),
@@ -46,32 +47,52 @@ _INSTRUCTIONS: tuple[InstructionCost, ...] = (
 )
 
 H100 = Speeds(
+    is_calibrated=True,
     schedulers=4,
     clock_ghz=1.98,  # [sheet]
-    tensor_clock_ghz=1.49,  # [fast]: the best matmul reaches 808 TFLOP/s
-    lanes={"issue": 128, "float": 128, "integer": 64, "double": 64, "special": 16},  # [guide]
+    dot_clock_ghz=1.76,  # [h100]
+    tensor_clock_ghz=1.56,  # [h100]
+    lanes={"issue": 128, "float": 128, "multiply": 64, "integer": 64, "double": 64, "special": 16},  # [guide]
+    mixed_share=0.78,  # [h100]
     multiply_adds={1: 4096, 2: 2048, 4: 1024, 8: 128},  # [sheet]
-    synchronous_share=0.63,
+    synchronous_share=0.65,  # [h100]
     instructions=_INSTRUCTIONS,
-    dram_gbps=3010,  # [quack], of a peak of 3,350
-    l2_gbps=5000,  # [quack]: 5 to 10 TB/s
-    fabric_gbps=10000,
+    dram_gbps=3150,  # [h100], of a peak of 3,350
+    copy_share=0.93,  # [h100]
+    l2_gbps=8200,  # [h100]
+    l2_write_gbps=4900,  # [h100]
+    fabric_gbps=16600,  # [h100]
     l2_bytes=25 << 20,  # [sheet]: 50 MB in two halves, each of which keeps a copy of what its side reads
+    l2_kept_bytes=39 << 20,  # [h100]
     l1_bytes=256 << 10,  # [sheet]
-    port_bytes=64,
+    l1_lines=4,  # [h100]
+    port_bytes=116,  # [h200]
+    store_port_bytes=32,  # [h100]
     arithmetic_latency=4,  # [guide]
-    special_latency=18,
-    shared_latency=30,  # [quack]: 10 to 20 ns
-    barrier_latency=30,
-    dot_latency=32,
-    l1_latency=40,  # [chase]
-    l2_latency=281,  # [chase]
-    dram_latency=690,  # [chase]
-    bulk_latency=170,
-    atomic_interval=2,
-    launch_us=1.5,
-    dispatch_cycles=1,
-    start_cycles=500,
+    branch_latency=5,
+    special_latency=18,  # [h200]
+    shared_latency=24,  # [h200]
+    barrier_latency=29,  # [h200]
+    dot_latency=30,  # [h200]
+    async_dot_latency=62,  # [h100]
+    l1_latency=43,  # [h200]
+    l2_latency=290,  # [h200]
+    dram_latency=680,  # [h200]
+    dram_tail_latency=400,  # [h100]
+    fence_latency=850,  # [h100]
+    bulk_latency=145,  # [h200]
+    atomic_interval=3.5,  # [h100]
+    atomic_sector_interval=2.4,  # [h100]
+    launch_us=0.71,  # [h200]
+    dispatch_cycles=1.21,  # [h100]
+    start_cycles=360,  # [h200]
+)
+H200 = replace(
+    H100,
+    dram_gbps=4420,  # [h200], of a peak of 4,800
+    copy_share=0.92,  # [h200]
+    l2_bytes=30 << 20,  # the H100's, times the 60 MB that it has for 50
+    l2_kept_bytes=47 << 20,
 )
 
 
@@ -79,13 +100,18 @@ def _like_h100(clock_ghz: float, half_multiply_adds: int, peak_gbps: int, l2_mib
     """From the [sheet]. DRAM reaches the same share of its peak, and L2 keeps the same lead over it."""
     rates = {1: 2 * half_multiply_adds, 2: half_multiply_adds, 4: half_multiply_adds / 2, 8: 2}
     figures: dict[str, object] = {
+        "is_calibrated": False,
         "clock_ghz": clock_ghz,
+        "dot_clock_ghz": clock_ghz,
         "tensor_clock_ghz": 0.9 * clock_ghz,
         "multiply_adds": rates,
         "synchronous_share": 1.0,
-        "dram_gbps": 0.9 * peak_gbps,
+        "dram_gbps": 0.94 * peak_gbps,
         "l2_gbps": 2.5 * peak_gbps,
-        "fabric_gbps": 3 * peak_gbps,
+        "l2_write_gbps": 1.5 * peak_gbps,
+        "fabric_gbps": 4 * peak_gbps,
+        "port_bytes": 64,
+        "l2_kept_bytes": l2_mib << 20,
         "l2_bytes": l2_mib << 20,
         "l1_bytes": 128 << 10,
         "lanes": {**H100.lanes, "double": 2},
@@ -106,7 +132,9 @@ SPEEDS = {
         dram_latency=570,
     ),
     (8, 6): _like_h100(1.70, 256, 936, 6, l2_latency=214, dram_latency=570),
-    (8, 9): _like_h100(2.52, 512, 864, 96, l2_gbps=4000, fabric_gbps=5000, l2_latency=296, dram_latency=636),
+    (8, 9): _like_h100(
+        2.52, 512, 864, 96, l2_gbps=4000, l2_write_gbps=2400, fabric_gbps=5000, l2_latency=296, dram_latency=636
+    ),
     (9, 0): H100,
     # tilekit multiplies by `mma.sync` here, which is taken to run as it does on an H100.
     (10, 0): _like_h100(

@@ -9,7 +9,7 @@ from tilekit.compiler.targets.cuda_plan import TENSOR_MAPS, CudaPlan
 from tilekit.compiler.targets.interface import LLIR, TTGIR, TTIR, Binary, GpuTarget, LaunchPlan, Occupancy, Stage
 from tilekit.compiler.targets.nvidia import gpus
 from tilekit.compiler.targets.nvidia.occupancy import occupancy
-from tilekit.compiler.targets.nvidia.speeds import SPEEDS
+from tilekit.compiler.targets.nvidia.speeds import H200, SPEEDS
 from tilekit.compiler.targets.nvidia.toolchain.installed import CudaToolchain
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tilekit.compiler.ir.printer import Line
     from tilekit.compiler.passes.manager import Pass
     from tilekit.compiler.targets.interface import Probes
+    from tilekit.compiler.targets.speeds import Instruction
 
 PTX = Stage("ptx", "PTX", "assembly")
 SASS = Stage("sass", "SASS", "disassembly", optional=True, has_physical_registers=True)
@@ -44,6 +45,11 @@ class NvidiaTarget(GpuTarget):
         from tilekit.compiler.targets.nvidia.pass_order import nvidia_passes
 
         return nvidia_passes()
+
+    def instructions_in(self, binary: Binary, assembly: list[Line]) -> list[Instruction] | None:
+        from tilekit.compiler.targets.nvidia.toolchain.machine_code import instructions_in
+
+        return instructions_in(binary.code, assembly) if self.arch == 90 else None
 
     def with_probes(self, assembly: list[Line], probes: Probes) -> str:
         from tilekit.compiler.targets.nvidia.probes import with_probes
@@ -76,6 +82,16 @@ class NvidiaTarget(GpuTarget):
 
 
 TARGETS, VARIANTS = tuple(map(NvidiaTarget, gpus.GPUS)), tuple(map(NvidiaTarget, gpus.VARIANTS))
+
+
+def _h200() -> NvidiaTarget:
+    card = NvidiaTarget(gpus.gpu_for((9, 0)))
+    card.name, card.speeds = "h200", H200
+    card.model = card.model._replace(name="NVIDIA H200", memory_bytes=141 * 10**9)
+    return card
+
+
+CARDS = (_h200(),)
 
 
 def add_ptx_rule(kind: OpDef, text_of: Callable[[Kernel, Op], str]) -> None:

@@ -69,7 +69,8 @@ def assemble(ptx: str, architecture: str) -> Binary | None:
         if done.returncode:
             raise TilekitError(f"ptxas refused the kernel:\n{log.strip()}")
         registers, spills = re.search(r"Used (\d+) registers", log), re.findall(r"(\d+) bytes spill stores", log)
-        return Binary(output.read_bytes(), int(registers[1]) if registers else 0, sum(map(int, spills)), log)
+        stack = sum(map(int, re.findall(r"(\d+) bytes stack frame", log)))
+        return Binary(output.read_bytes(), int(registers[1]) if registers else 0, sum(map(int, spills)), log, (), stack)
 
 
 def disassemble(ptx: list[Line], architecture: str) -> list[Line] | None:
