@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
+from tilekit.compiler.analysis.slices import loops_in_program
 from tilekit.compiler.dialects import arith, tt, ttg
 from tilekit.compiler.ir import Kernel, Op, RemarkKind, Value
 from tilekit.compiler.pipeline import Compilation
@@ -168,7 +169,7 @@ def _relaxed_atomics(subject: Subject, estimate: Estimate) -> Iterator[Edit]:
 
 def _is_restaged(op: Op) -> bool:
     """Whether a tile goes through registers on its way to a dot's buffer, as one that must be transposed does."""
-    return op.kind is ttg.LOCAL_STORE and any(each.kind.loop for each in op.ancestors())
+    return op.kind is ttg.LOCAL_STORE and bool(loops_in_program(op))
 
 
 def _transposed_operands(subject: Subject, estimate: Estimate) -> Iterator[Edit]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Op
+from tilekit.compiler.ir.thread_blocks import ThreadBlocks, thread_blocks_of
 from tilekit.compiler.pipeline import Compilation
 from tilekit.compiler.targets.interface import END_PROBE, Probes
 from tilekit.errors import TilekitError
@@ -126,16 +127,22 @@ def _buffer(launch: Launch, records: Array) -> Iterator[int]:
         memory.download(address, records.ctypes.data, records.nbytes)
 
 
-def _chosen(grid: Sequence[int]) -> list[ProgramId]:
-    """The first, which starts on a cold card with all the others, one from the middle, and the last."""
+def _chosen(launch: Launch, blocks: ThreadBlocks | None) -> dict[ProgramId, str]:
+    """The first thread block, which starts on a cold card with all the others, one from the middle, and the last."""
+    grid, backend = launch.grid, backends.named(launch.backend)
+    if blocks:  # of those that loop, every multiprocessor has at least one
+        is_real = backend.timer is not None
+        grid = (blocks.count(grid, backend.device().multiprocessors), 1, 1) if is_real else blocks.emulated(grid)[0]
     total = math.prod(grid)
     linear = sorted({0, total // 2, total - 1})
-    return [(each % grid[0], each // grid[0] % grid[1], each // grid[0] // grid[1]) for each in linear]
+    places = [(each % grid[0], each // grid[0] % grid[1], each // grid[0] // grid[1]) for each in linear]
+    return {each: f"thread block {each[0]}" if blocks else f"program {each}" for each in places}
 
 
 def traced(subject: RealLaunch, time: Callable[[Launch], float] | None = measured_us) -> Timeline:
     compilation, launch = compilation_for(subject.workload), replace(subject.launch)
-    marks, programs = _marks(compilation), _chosen(launch.grid)
+    marks, titles = _marks(compilation), _chosen(launch, thread_blocks_of(compilation.ttgir))
+    programs = list(titles)
     ops, warps = list(marks.values()), compilation.plan.threads // compilation.gpu.info.warp_size
     records = np.zeros((len(programs), warps, RECORDS, 2), np.uint32)
     with _buffer(launch, records) as address:
@@ -159,5 +166,5 @@ def traced(subject: RealLaunch, time: Callable[[Launch], float] | None = measure
                     for name, (start, end) in pairs
                     if name != END_PROBE
                 ]
-                tracks[f"program {program}", f"warp {warp}"] = stretches
+                tracks[titles[program], f"warp {warp}"] = stretches
     return Timeline(compilation, tracks, True, bool(records[:, :, -1, 0].any()), probed_us)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from tilekit.compiler.analysis.slices import loops_in_program
 from tilekit.compiler.dialects import scf, ttg
 from tilekit.compiler.ir import Op, RemarkKind
 from tilekit.compiler.targets import gpu_named
@@ -38,7 +39,9 @@ def _with_work(estimate: Estimate, work: dict[Op, Work]) -> Sampled:
 def split_to_fill(estimate: Estimate) -> tuple[Op, int] | None:
     """The loop that takes most of the time of a launch with too few programs, and how many ways would fill the card."""
     runs, workload = estimate.sampled.program.runs, estimate.sampled.workload
-    loops = [op for op in estimate.code.work if op.kind is scf.FOR and runs[op.block]]
+    loops = [
+        op for op in estimate.code.work if op.kind is scf.FOR and runs[op.block] and "over_programs" not in op.attrs
+    ]
     loops = [op for op in loops if runs[op.blocks[0]] >= 2 * _FEWEST_ITERATIONS * runs[op.block]]
     multiprocessors = gpu_named(workload.target).model.multiprocessors
     if not loops or estimate.fill > 0.7 or not 0 < workload.blocks < estimate.code.resident * multiprocessors:
@@ -170,7 +173,7 @@ def _unpipelined(estimate: Estimate) -> Iterator[Supposition]:
 
 def _conversions(estimate: Estimate) -> Iterator[Supposition]:
     costly = [op for op, share in estimate.shares.items() if op.kind is ttg.CONVERT and share > _WORTH_TRYING]
-    if ops := [op for op in costly if any(each.kind.loop for each in op.ancestors())]:
+    if ops := [op for op in costly if loops_in_program(op)]:
         free = _with_work(estimate, {op: Work(warps=estimate.code.work[op].warps) for op in ops})
         words = (
             "This tile passes through shared memory in every iteration, to change its layout. Move that out of the loop"

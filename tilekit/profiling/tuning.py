@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from tilekit.compiler.analysis.slices import loops_in_program
 from tilekit.compiler.dialects import tt
 from tilekit.compiler.ir import Op
 from tilekit.compiler.targets import gpu_named
@@ -63,9 +64,7 @@ class Tuner:
         self._grid, self._gpu = estimate.sampled.workload.grid, gpu_named(estimate.sampled.workload.target)
         ops = list(estimate.code.work)
         self._has_dots = any(op.kind.dot for op in ops)
-        self._looped_loads = [
-            op for op in ops if op.kind.access == "load" and any(each.kind.loop for each in op.ancestors())
-        ]
+        self._looped_loads = [op for op in ops if op.kind.access == "load" and loops_in_program(op)]
 
     def steps(self) -> Iterator[Edit]:
         """The likeliest first, since there may be time for only a few."""
@@ -144,9 +143,9 @@ class Tuner:
 
     def splits(self, loop: Op, ways: int) -> Iterator[Edit]:
         """For a kernel that can split its loop over an axis, whose size it asks for or is told by a constexpr."""
-        ops = self.estimate.code.work
+        ops = self.subject.workload.source.walk()
         asked = {op.attrs["axis"] for op in ops if op.kind is tt.NUM_PROGRAMS}
-        used = {op.attrs["axis"] for op in self.subject.workload.source.walk() if op.kind is tt.PROGRAM_ID}
+        used = {op.attrs["axis"] for op in ops if op.kind is tt.PROGRAM_ID}
         for axis in sorted(used, reverse=True):
             size, values = self._grid[axis], self.subject.values
             names = [each for each in self.subject.constexprs if type(values[each]) is int and values[each] == size]

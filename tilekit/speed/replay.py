@@ -1,4 +1,4 @@
-"""The time of one program, from its machine instructions in the assembler's order, with the assembler's stalls and waits.
+"""The time of one program, from its machine instructions in the assembler's order, with their stalls and waits.
 
 Of the warps that share a scheduler, two are followed. The first finds every pipe free of the others, and the last finds
 each as all the others left it. They meet at barriers, and the program's time is that of the last.

@@ -1,9 +1,9 @@
 """The assembler's own instructions, each with the op that it is owed to and how often it runs.
 
-The assembler changes much: it joins and splits instructions, moves them into and out of loops, and unrolls. So the loops
-are found again from the branches that go back. An instruction runs as often as the body of the machine loop that holds
-it, divided by how many times that was unrolled, which shows in its copies of the loop's accesses. The loops that finish
-an unrolled one are left out.
+The assembler joins and splits instructions, moves them into and out of loops, and unrolls. So the loops are found again
+from the branches that go back. An instruction runs as often as the body of the machine loop that holds it, divided by
+how many times that was unrolled, which shows in its copies of the loop's accesses. The loops that finish an unrolled
+one are left out, and so are slow paths.
 """
 
 from __future__ import annotations
@@ -89,10 +89,20 @@ class _Reader:
         for start, end in sorted(ends.items(), key=lambda pair: pair[1] - pair[0]):
             if (loop := self._loop_of(start, end)) is not None:
                 self._spans[start] = _Span(start, end, loop, self._unrolling(start, end, loop))
+        self._slow = set(self._slow_paths())
         self._main: dict[Op, _Span] = {}
         for span in self._spans.values():
             if span.op not in self._main or span.unrolled <= self._trips(span.op):
                 self._main[span.op] = span
+
+    def _slow_paths(self) -> Iterator[int]:
+        """Arithmetic that a branch goes round and that calls a subroutine, as a division does for rare operands."""
+        instructions = self._code.instructions
+        for index, (branch, op) in enumerate(zip(instructions, self._ops, strict=True)):
+            if branch.target is not None and not op.kind.control_flow:
+                roles = {each.role for each in instructions[index + 1 : branch.target]}
+                if Role.CALL in roles and roles <= {Role.CALL, Role.BRANCH, Role.OTHER, Role.SPECIAL}:
+                    yield from range(index + 1, branch.target)
 
     def _trips(self, loop: Op) -> float:
         return self._runs[loop.blocks[0]] / (self._runs[loop.block] or 1.0)
@@ -140,7 +150,7 @@ class _Reader:
                 op = neighbour  # it is computed again in each iteration, to save a register
             elif holder and self._around[op][0] is holder.op and op.block.parent is holder.op:
                 neighbour = op
-            found += self._step(op, self._code.instructions[index], holder)
+            found += [] if index in self._slow else self._step(op, self._code.instructions[index], holder)
             index += 1
         return found
 

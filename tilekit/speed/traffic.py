@@ -22,7 +22,7 @@ from tilekit.compiler.dialects import tt
 from tilekit.compiler.ir import Kernel, Op, TargetInfo
 from tilekit.compiler.targets.speeds import Speeds
 from tilekit.memory import Array
-from tilekit.speed.accesses import SAMPLES, Access, accesses_of, addressing
+from tilekit.speed.accesses import SAMPLES, Access, Run, accesses_of, addressing
 from tilekit.speed.code import Code
 from tilekit.speed.contents import Contents
 from tilekit.speed.control import Control
@@ -227,17 +227,31 @@ def _first_touches(accesses: Sequence[Access], sector_bytes: int) -> list[float]
     """
     totals = np.zeros(len(accesses))
     for program in {program for access in accesses for program in access.touched}:
-        sectors, weights, owners = [], [], []
+        sectors, weights, owners, earlier = [], [], [], list[tuple[range, int]]()
         for index, runs in enumerate(access.touched.get(program, []) for access in accesses):
             steps = [abs(later.lowest - run.lowest) / run.weight for run, later in pairwise(runs)]
             fresh = min(1.0, statistics.median_low(steps) / sector_bytes) if steps else 1.0
             sectors += [run.sectors for run in runs]
-            weights += [np.full(len(run.sectors), max(1.0, run.weight * fresh)) for run in runs]
+            weights += [np.full(len(run.sectors), max(1.0, run.weight * fresh) * _is_new(run, earlier)) for run in runs]
             owners += [np.full(len(run.sectors), index) for run in runs]
+            earlier += _skipped(runs)
         _, first = np.unique(np.concatenate(sectors), return_index=True)
         totals += np.bincount(np.concatenate(owners)[first], np.concatenate(weights)[first], len(accesses))
     sampled = (max(each.distinct * each.runs / sector_bytes, 1e-9) for each in accesses)
     return [min(1.0, total / whole) for total, whole in zip(totals.tolist(), sampled, strict=True)]
+
+
+def _skipped(runs: Sequence[Run]) -> list[tuple[range, int]]:
+    """Where the tiles that the samples stand for start, if a loop moves on evenly, and how many sectors each has."""
+    steps = {(later.lowest - run.lowest) / run.weight for run, later in pairwise(runs)}
+    if len(steps) != 1 or not (step := int(steps.pop())):
+        return []
+    return [(range(run.lowest, run.lowest + int(run.weight) * step, step), len(run.sectors)) for run in runs]
+
+
+def _is_new(run: Run, earlier: Sequence[tuple[range, int]]) -> bool:
+    """Two passes over a row are seldom sampled at the same places."""
+    return not any(run.lowest in starts and len(run.sectors) <= _SAMPLING_ERROR * size for starts, size in earlier)
 
 
 class _Neighbours:
@@ -269,9 +283,10 @@ class _Neighbours:
                 separately = np.count_nonzero((np.diff(alone, axis=0, prepend=-1) != 0) & (alone >= 0))
                 access = self._accesses[op]
                 size = access.distinct * self._control.mean[op.block]
-                # Tiles that lie side by side share the sectors at their edges.
+                # Tiles that lie side by side share the sectors at their edges, but a write must fill its own.
                 gap = np.median(np.diff(corners)) if len(corners) > 1 else 0
                 abuts = unit <= gap <= access.distinct / max(access.stretches, 1.0) and stream.density > 0.5
+                abuts = abuts and op.kind.access == "load"
                 places = int(np.count_nonzero(np.diff(corners // unit, prepend=-1)))
                 different += size * (stream.density if abuts else stream.burst) * places / max(int(separately), 1)
                 everything += size

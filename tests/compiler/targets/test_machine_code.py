@@ -23,7 +23,7 @@ def assorted(x, wide, out, count):
     for start in range(count):
         total += tl.exp(tl.load(x + start * count + at).to(tl.float32)) * (at // count)
     square = tl.load(wide + at) * total
-    tl.store(wide + at, tl.where(square > 1, square * square + 1, square + total))
+    tl.store(wide + at, tl.where(square > 1, square * square + 1, square / total))
     small = tl.load(x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :])
     tl.atomic_add(out + 1, tl.sum(tl.dot(small, small)), sem="relaxed")
     tl.store(out + 2, tl.atomic_add(out, tl.max(total)))

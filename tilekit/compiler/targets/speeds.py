@@ -31,6 +31,7 @@ class Role(Enum):
     COMMIT = auto()  # of asynchronous copies
     WAIT = auto()  # for asynchronous copies or dots
     BRANCH = auto()
+    CALL = auto()
     EXIT = auto()
 
 

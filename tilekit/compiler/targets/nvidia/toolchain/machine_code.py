@@ -1,4 +1,4 @@
-"""The instructions of a cubin for sm_90, as far as their timing goes. The disassembler alone takes half a second to start.
+"""The instructions of a cubin for sm_90, as far as their timing goes. The disassembler takes half a second to start.
 
 An instruction has 128 bits. The low nine are its opcode, and bits 105 to 121 are the assembler's schedule: how many
 cycles the warp stalls after it, which of six counters it holds until its result has come and until its operands have
@@ -46,6 +46,7 @@ _KINDS: dict[str, _Kind] = {
     "LDGDEPBAR=1af": (Role.COMMIT, {}),
     "DEPBAR=11a WARPGROUP=1c5": (Role.WAIT, {}),
     "BRA=147": (Role.BRANCH, {}),
+    "CALL=143 CALL=144": (Role.CALL, {}),
     "EXIT=14d": (Role.EXIT, {}),
 }
 OPCODES = {
