@@ -1,6 +1,7 @@
 """Estimates against what can be worked out by hand from a card's figures."""
 
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,13 @@ import tilekit
 import tilekit.language as tl
 from tests.speed.launches import estimated, matmul, ragged_sums, scale, tensor
 from tilekit.compiler.dialects import ttg
-from tilekit.compiler.targets import GPU_NAMES, gpu_named
+from tilekit.compiler.targets import CARDS, GPU_NAMES, gpu_named
+from tilekit.compiler.targets.nvidia.toolchain.assembler import find_tool
 from tilekit.errors import OutOfResources
+from tilekit.runtime import backends
 from tilekit.runtime.launches import intercept
 from tilekit.runtime.tuning.estimates import estimate_of, workload_of
+from tilekit.speed.code import Loop
 from tilekit.speed.crowding import round_time, waves
 
 H100 = gpu_named("sm_90").speeds
@@ -31,12 +35,13 @@ def product(m, n, k, block=(128, 256, 64), **keywords):
     )
 
 
-@pytest.mark.parametrize("target", GPU_NAMES)
+@pytest.mark.parametrize("target", [*GPU_NAMES, *CARDS])
 def test_a_long_copy_runs_at_the_speed_of_dram(target):
     estimate = streamed(1 << 36, block=4096, target=target)
     assert (estimate.bottleneck, estimate.memory_level) == ("memory", "DRAM")
     assert estimate.dram_bytes == pytest.approx(4 << 36, rel=0.01)
-    assert estimate.time_us == pytest.approx((4 << 36) / gpu_named(target).speeds.dram_gbps / 1e3, rel=0.05)
+    speeds = gpu_named(target).speeds
+    assert estimate.time_us == pytest.approx((4 << 36) / speeds.dram_gbps / speeds.copy_share / 1e3, rel=0.05)
 
 
 def test_a_strided_load_moves_whole_sectors():
@@ -51,7 +56,9 @@ def test_a_large_matmul_is_bound_by_the_tensor_cores_and_its_tiles_are_shared_in
     estimate = product(4096, 4096, 8192)
     assert estimate.bottleneck == "tensor-cores"
     assert estimate.flops == pytest.approx(2 * 4096 * 4096 * 8192, rel=0.001)
-    assert estimate.limits["tensor-cores"] == pytest.approx(estimate.flops / 808e6, rel=0.01)
+    assert estimate.limits["tensor-cores"] == pytest.approx(
+        estimate.flops / (132 * 4096e3 * H100.tensor_clock_ghz), rel=0.01
+    )
     assert estimate.l2_bytes == pytest.approx(512 * 2 * (8192 * (128 + 256) + 128 * 256), rel=0.01)
     assert estimate.dram_bytes < estimate.l2_bytes / 4
     assert max(estimate.shares, key=estimate.shares.get).kind.dot
@@ -96,6 +103,7 @@ def test_each_pipe_has_its_rate(kind, each, lanes):
     estimate = estimated(repeated, (132 * 64,), tensor(132 * 64 * 1024, dtype=torch.float32), 1000, kind)
     assert estimate.bottleneck == kind
     each *= sum(op.kind is ttg.CONVERT and op.block.parent is not None for op in estimate.code.work) or 1
+    lanes *= H100.mixed_share if kind == "arithmetic" else 1
     assert estimate.limits[kind] == pytest.approx(64 * 1024 * 1000 * each / lanes / H100.clock_ghz / 1e3, rel=0.1)
 
 
@@ -167,6 +175,75 @@ def test_two_tasks_that_share_the_tensor_cores_wait_for_each_other():
         attend(*(tensor(33, 8192, 128) for _ in range(4)), 0.1, STAGES=2)
     estimate = estimate_of(workload_of(launches[0], "sm_90"))
     assert (estimate.bottleneck, 0.6 < estimate.share_of_peak < 0.93) == ("tensor-cores", True)
+
+
+def test_an_h200_runs_the_same_code_and_is_known_by_its_name():
+    on_h100, on_h200 = (streamed(1 << 28, target=target) for target in ("sm_90", "h200"))
+    assert [each[1:] for each in on_h200.code.instructions] == [each[1:] for each in on_h100.code.instructions]
+    assert on_h100.time_us / on_h200.time_us == pytest.approx(1.39, abs=0.03)
+    device = backends.named("simulate").device()
+    assert [replace(device, name=name).card for name in ("NVIDIA H200", "NVIDIA H100 NVL")] == ["h200", "sm_90"]
+
+
+@tilekit.jit
+def columns(x, out, pitch, READS: tl.constexpr):
+    at = tl.arange(0, 1024) * pitch + tl.program_id(0)
+    if READS:
+        tl.store(out + tl.program_id(0), tl.sum(tl.load(x + at)))
+    else:
+        tl.store(x + at, 1.0)
+
+
+@pytest.mark.parametrize(("reads", "giga_elements"), [(True, 130), (False, 63)])
+def test_scattered_elements_take_a_request_to_l2_each(reads, giga_elements):
+    """The rates are an H100's."""
+    x = tensor(1024, 16400, dtype=torch.float32)
+    estimate = estimated(columns, (16400,), x, tensor(16400), 16400, reads)
+    assert (estimate.bottleneck, estimate.memory_level) == ("memory", "L2")
+    assert estimate.time_us == pytest.approx(x.numel() / giga_elements / 1e3, rel=0.15)
+
+
+@tilekit.jit
+def under_a_lock(locks, sums, GROUPS: tl.constexpr):
+    group = tl.program_id(0) % GROUPS
+    while tl.atomic_cas(locks + group, 0, 1) == 1:
+        pass
+    at = sums + group * 128 + tl.arange(0, 128)
+    tl.store(at, tl.load(at) + 1)
+    tl.debug_barrier()
+    tl.atomic_xchg(locks + group, 0)
+
+
+def test_programs_take_turns_under_a_lock():
+    few, many = (
+        estimated(under_a_lock, (1024,), tensor(64, dtype=torch.int32), tensor(64, 128), groups) for groups in (4, 16)
+    )
+    assert few.memory_level == "atomics"
+    assert few.time_us > 256 * 2 * H100.l2_latency / H100.clock_ghz / 1e3
+    assert few.time_us / many.time_us == pytest.approx(4, rel=0.15)
+
+
+def test_a_persistent_kernel_does_all_of_its_programs_work_in_one_wave():
+    estimate = product(4096, 4096, 1024)
+    assert (estimate.sampled.workload.programs, estimate.sampled.workload.blocks) == (512, 132)
+    assert estimate.flops == pytest.approx(2 * 4096 * 4096 * 1024, rel=0.01)
+
+
+@tilekit.jit
+def squares(out, count):
+    value = tl.program_id(0).to(tl.float32)
+    for _ in range(count):
+        value = value * value + 0.25
+    tl.store(out + tl.program_id(0), value)
+
+
+@pytest.mark.skipif(not find_tool("ptxas"), reason="needs NVIDIA's assembler")
+def test_a_loop_that_the_assembler_unrolled_counts_each_iteration_once():
+    estimate = estimated(squares, (1,), tensor(1, dtype=torch.float32), 1 << 20)
+    (loop,) = (each for each in estimate.code.schedule if isinstance(each, Loop))
+    assert loop.unrolled > 1
+    assert sum(estimate.code.work[op].slots.get("float", 0) for op in loop.op.blocks[0]) == pytest.approx(1)
+    assert estimate.time_us > (1 << 20) * H100.arithmetic_latency / H100.clock_ghz / 1e3
 
 
 def test_queues_and_waves():

@@ -256,7 +256,7 @@ def timed(sampled: Sampled) -> Estimate:
     limits[Limit.LATENCY] = max(stalls * microseconds * programs / slots, ideal_us - max(limits.values()))
     fill = min(1.0, ideal_us / running_us) if running_us else 1.0
     worst = max(limits.values()) / fill * (fill < _POORLY_FILLED)
-    limits[Limit.PARALLELISM] = min(running_us, max(running_us - ideal_us, worst))
+    limits[Limit.PARALLELISM] = min(running_us - early_us, max(running_us - ideal_us, worst))
     limits[Limit.LAUNCH] = speeds.launch_us + programs * card.dispatch_cycles * microseconds
     time_us = max(time_us + speeds.launch_us, *limits.values())
 

@@ -49,13 +49,14 @@ _KINDS: dict[str, _Kind] = {
     "CALL=143 CALL=144": (Role.CALL, {}),
     "EXIT=14d": (Role.EXIT, {}),
 }
-OPCODES = {
+_Opcode = tuple[str, Role, Mapping[Pipe, float]]
+OPCODES: dict[int, _Opcode] = {
     int(number, 16): (name, role, {"issue": 1, **slots})
     for entries, (role, slots) in _KINDS.items()
     for name, number in (entry.split("=") for entry in entries.split())
 }
 _WGMMA = {number for number, (name, _, _) in OPCODES.items() if name.endswith("GMMA")}
-_PLAIN = "", Role.OTHER, {"issue": 1}
+_PLAIN: _Opcode = "", Role.OTHER, {"issue": 1}
 
 
 def instructions_in(cubin: bytes, ptx: Sequence[Line]) -> list[Instruction] | None:
