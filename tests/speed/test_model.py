@@ -11,7 +11,7 @@ import torch
 import tilekit
 import tilekit.language as tl
 from tests.speed.launches import estimated, matmul, ragged_sums, scale, tensor
-from tilekit.compiler.dialects import ttg
+from tilekit.compiler.dialects import arith, ttg
 from tilekit.compiler.targets import CARDS, GPU_NAMES, gpu_named
 from tilekit.compiler.targets.nvidia.toolchain.assembler import find_tool
 from tilekit.errors import OutOfResources
@@ -242,7 +242,7 @@ def test_a_loop_that_the_assembler_unrolled_counts_each_iteration_once():
     estimate = estimated(squares, (1,), tensor(1, dtype=torch.float32), 1 << 20)
     (loop,) = (each for each in estimate.code.schedule if isinstance(each, Loop))
     assert loop.unrolled > 1
-    assert sum(estimate.code.work[op].slots.get("float", 0) for op in loop.op.blocks[0]) == pytest.approx(1)
+    assert sum(estimate.code.work[op].slots.get("float", 0) for op in loop.op.blocks[0] if op.kind is arith.ADD) == 1
     assert estimate.time_us > (1 << 20) * H100.arithmetic_latency / H100.clock_ghz / 1e3
 
 

@@ -15,6 +15,7 @@ from tilekit.compiler.dialects import arith, ttg
 from tilekit.compiler.ir import Block, Kernel, Op
 from tilekit.compiler.layout import bits
 from tilekit.compiler.layout.transfers import Transfer, plan_transfer
+from tilekit.compiler.lowering.multiply_add import patch_of
 from tilekit.compiler.pipeline import Compilation
 from tilekit.compiler.targets.speeds import Instruction, Pipe, Speeds
 from tilekit.errors import OutOfResources
@@ -158,7 +159,8 @@ def _work_of(op: Op, opcodes: dict[int, Counter[str]], kernel: Kernel, speeds: S
             for opcode, count in opcodes.get(part.origin, {}).items():
                 for pipe, amount in _cost(opcode, speeds).items():
                     slots[pipe] += count * amount
-    slots["shared"] *= _bank_conflicts(op, kernel)
+    # In a dot with no tensor cores, neighbouring lanes read the same and share a pass.
+    slots["shared"] *= _bank_conflicts(op, kernel) - 0.5 * (op.attrs.get("instruction") == "fma")
     work = Work({pipe: amount for pipe, amount in slots.items() if amount}, warps=ttg.warps_running(op, kernel))
     if op.kind.dot:
         _add_dot(work, op, kernel, speeds)
@@ -186,6 +188,13 @@ def _bank_conflicts(op: Op, kernel: Kernel) -> float:
         for exchange in exchanges_of(op, kernel):
             sides = (exchange.write, op.operands[0]), (exchange.read, op.result)
             transfers += [(plan, len(tile.type.distribution.registers) - len(exchange.rounds)) for plan, tile in sides]
+    elif op.kind.dot and op.attrs["instruction"] == "fma":
+        size = op.operands[0].type.element_bytes
+        for operand, axis in zip(op.operands, (-1, -2), strict=False):
+            patch, depth = patch_of(operand.type, op.result.type, axis), bits.axis_bases(operand.type.shape)[axis]
+            read = patch._replace(registers=(*depth, *filter(None, patch.registers)))
+            plan = plan_transfer(read, operand.type.placement, size, False, machine.banks)
+            transfers.append((plan, len(read.registers)))
     passes = ideal = 0
     for plan, register_bits in transfers:
         instructions = 1 << register_bits - len(plan.inner)
@@ -215,7 +224,6 @@ def _add_dot(work: Work, op: Op, kernel: Kernel, speeds: Speeds) -> None:
     depth = left.shape[-1]
     work.flops, work.latency = 2 * op.result.type.numel * depth, speeds.dot_latency
     if op.attrs["instruction"] == "fma":
-        work.slots["shared"] = work.slots.get("shared", 0) / 2  # neighbouring lanes read the same, and share a pass
         return
     held = layout.per_thread * machine.warp_size
     work.tensor_cycles = held * depth * speeds.schedulers / speeds.multiply_adds[left.element_bytes]

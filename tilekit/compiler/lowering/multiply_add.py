@@ -10,16 +10,22 @@ from tilekit.compiler.lowering.shared import Buffer, ByPosition
 from tilekit.compiler.lowering.state import Lowering, Refs
 
 
+def patch_of(type: TileType, result: TileType, depth_axis: int) -> RegisterLayout:
+    """Where in an operand each register of the result starts to read."""
+    registers, lanes, warps = (
+        tuple(bits.line_start(result.shape, basis, depth_axis, type.shape) for basis in part)
+        for part in result.distribution[1:]
+    )
+    return RegisterLayout(type.shape, registers, lanes, warps)
+
+
 class _Operand:
     def __init__(self, lowering: Lowering, address: Refs, type: TileType, result: TileType, depth_axis: int) -> None:
         self.lowering, self.buffer = lowering, Buffer(lowering, address[0], type)
         self.dtypes, self.depth = (type.dtype, result.dtype), bits.axis_bases(type.shape)[depth_axis]
-        registers, lanes, warps = (
-            tuple(bits.line_start(result.shape, basis, depth_axis, type.shape) for basis in part)
-            for part in result.distribution[1:]
-        )
-        self.starts = bits.images(registers)
-        self.layout = RegisterLayout(type.shape, tuple(filter(None, registers)), lanes, warps)
+        patch = patch_of(type, result, depth_axis)
+        self.starts = bits.images(patch.registers)
+        self.layout = patch._replace(registers=tuple(filter(None, patch.registers)))
 
     def steps(self, first: int, count: int) -> list[Refs]:
         """For each of `count` steps of K, the element that each of the result's registers needs."""
