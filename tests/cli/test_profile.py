@@ -54,7 +54,7 @@ from pack.kernels import sums, tiles
 
 x, out = np.ones((2, 8192), np.float32), np.zeros(2, np.float32)
 lengths = np.array([8192, 512], np.int32)
-for _ in range(3):
+for _ in range(30):
     tiles[(1, 1)](x, x, 64)
 sums[(2,)](x, lengths, out, 8192)
 lengths[:] = 0
@@ -91,7 +91,7 @@ def as_json(profile, *words):
 
 def test_the_json_of_a_kernel_in_a_module_that_is_not_run(profile, tmp_path):
     found = as_json(profile, "pack.kernels::sums", *SIZES, "--holds", "lengths=65536", "--trace", "trace.json")
-    assert (found["target"], found["bottleneck"], found["calibrated"]) == ("sm_90", "parallelism", False)
+    assert (found["target"], found["bottleneck"], found["calibrated"]) == ("sm_90", "parallelism", True)
     assert found["limits"]["parallelism"] == max(found["limits"].values()) <= found["time_us"]
     assert [each["config"]["BLOCK"] for each in found["configs"]] == [256, 64]
     assert found["configs"][0]["time_us"] == found["time_us"]
@@ -106,8 +106,14 @@ def test_the_json_of_a_kernel_in_a_module_that_is_not_run(profile, tmp_path):
 
 def test_the_text_says_what_is_idle_and_all_that_was_assumed(profile):
     text = " ".join(profile("pack/kernels.py::sums", *SIZES, "--config", "0")[1].split())
-    for words in ("94% of the card is idle", "config 0", "out=float32[", "`lengths` holds 1024", "not been calibrated"):
+    for words in ("94% of the card is idle", "config 0", "out=float32[", "`lengths` holds 1024", "NVIDIA H100"):
         assert words in text
+
+
+def test_a_card_is_named_and_one_that_was_never_measured_says_so(profile):
+    found = as_json(profile, "script.py::tiles", "--target", "h200")
+    assert (found["target"], found["card"], found["calibrated"]) == ("sm_90", "NVIDIA H200", True)
+    assert "not been calibrated on sm_80" in profile("script.py::tiles", "--target", "sm_80")[1]
 
 
 def test_with_no_launch_the_grid_covers_the_tensor(profile):
@@ -124,7 +130,7 @@ def test_sizes_that_do_not_follow_an_argument_are_listed_as_assumed(profile):
 def test_a_run_ranks_its_launches_on_the_data_that_they_had(profile):
     status, out, errors = profile("script.py::sums", "--run", "--format", "json")
     found = json.loads(out)
-    assert [(each["kernel"], each["count"]) for each in found["launches"]] == [("tiles", 3), ("sums", 1)]
+    assert [(each["kernel"], each["count"]) for each in found["launches"]] == [("tiles", 30), ("sums", 1)]
     assert (status, len(found["configs"]), found["assumed"], "[8192.  512.]" in errors) == (0, 2, [], True)
     assert int(found["dram_bytes"]) in BYTES_READ
     _, out, errors = profile("script.py::tiles", "--run", "--skip-kernels")
@@ -140,7 +146,8 @@ def test_a_recording_has_its_own_data(profile, tmp_path, capfd):
         run_script("script.py")
     capfd.readouterr()
     found = as_json(profile, str(next(tmp_path.glob("recorded/sums*.tkrec"))))
-    assert (found["assumed"], int(found["dram_bytes"]) in BYTES_READ) == ([], True)
+    assert found["assumed"] == []
+    assert int(found["dram_bytes"]) in BYTES_READ
 
 
 def test_assumed_values_do_not_make_a_right_kernel_fail(profile):

@@ -207,7 +207,9 @@ def _streams(kernel: Kernel, accesses: Mapping[Op, Access], contents: Contents, 
         total, spanned, paired, used = (np.array([control.mean[op.block] for op in stream.ops]) @ sizes).tolist()
         if total:
             stream.spread, stream.density = spanned / total, min(1.0, used / total)
-            if stream.ops[0].kind.access == "load" and stream.tensor and stream.tensor.size:
+            # The other half of the pair at either end of a long stretch is seldom wasted.
+            is_sparse = all(each.distinct < each.stretches * kernel.machine.cache_line_bytes for each in own)
+            if is_sparse and stream.ops[0].kind.access == "load" and stream.tensor and stream.tensor.size:
                 stream.burst = paired / total
         stream.first = dict(zip(stream.ops, _first_touches(own, sector_bytes), strict=True))
         stream.again = dict.fromkeys(stream.ops, 0.0)
@@ -254,6 +256,13 @@ def _is_new(run: Run, earlier: Sequence[tuple[range, int]]) -> bool:
     return not any(run.lowest in starts and len(run.sectors) <= _SAMPLING_ERROR * size for starts, size in earlier)
 
 
+def _abuts(access: Access, corners: Array, unit: int) -> bool:
+    """Whether the tiles of neighbours, or of iterations, lie side by side, and so share the sectors at their edges."""
+    gaps = [float(np.median(np.diff(corners)))] if len(corners) > 1 else []
+    gaps += [abs(starts.step) for runs in access.touched.values() for starts, _ in _skipped(runs)]
+    return any(unit <= gap <= access.distinct / max(access.stretches, 1.0) for gap in gaps)
+
+
 class _Neighbours:
     """Consecutive programs from the middle of the grid, and the address at which each of their tiles starts."""
 
@@ -283,10 +292,7 @@ class _Neighbours:
                 separately = np.count_nonzero((np.diff(alone, axis=0, prepend=-1) != 0) & (alone >= 0))
                 access = self._accesses[op]
                 size = access.distinct * self._control.mean[op.block]
-                # Tiles that lie side by side share the sectors at their edges, but a write must fill its own.
-                gap = np.median(np.diff(corners)) if len(corners) > 1 else 0
-                abuts = unit <= gap <= access.distinct / max(access.stretches, 1.0) and stream.density > 0.5
-                abuts = abuts and op.kind.access == "load"
+                abuts = op.kind.access == "load" and stream.density > 0.5 and _abuts(access, corners, unit)
                 places = int(np.count_nonzero(np.diff(corners // unit, prepend=-1)))
                 different += size * (stream.density if abuts else stream.burst) * places / max(int(separately), 1)
                 everything += size
