@@ -1,7 +1,6 @@
 """Calibrate the model behind `tilekit profile`, and compare it with true times.
 
 With no GPU:
-    tilekit run benchmarks/speed_model recorded               # against the rates in docs/performance.md
     tilekit run benchmarks/speed_model slowed                 # does the first advice name the cause?
     tilekit run benchmarks/speed_model compare times.json --plot scatter.svg [--held-out]
 
@@ -28,7 +27,7 @@ sys.path += [str(HERE.parent / "gpu"), str(HERE.parent / "real_kernels")]
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("command", choices=("recorded", "slowed", "compare", "all", "constants", "record", "part"))
+    parser.add_argument("command", choices=("slowed", "compare", "all", "constants", "record", "part"))
     parser.add_argument("path", type=Path, nargs="?", help="the folder to write to, or the times to compare with")
     parser.add_argument("names", nargs="*", metavar="NAME", help="any part of the name of a case")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
@@ -38,7 +37,7 @@ def parse_options():
     parser.add_argument("--plot", type=Path, metavar="FILE.svg")
     parser.add_argument("--held-out", action="store_true", help="report the half that is not for tuning the model")
     options = parser.parse_args()
-    if options.path is None and options.command not in ("recorded", "slowed"):
+    if options.path is None and options.command != "slowed":
         parser.error(f"`{options.command}` needs a path")
     return options
 
@@ -51,11 +50,10 @@ def save(folder, name, document):
 
 def main():
     options, start = parse_options(), time.time()
-    if options.command in ("recorded", "compare"):
+    if options.command == "compare":
         import comparing
 
-        times = comparing.recorded() if options.command == "recorded" else json.loads(options.path.read_text())
-        comparing.compare(times, options)
+        comparing.compare(json.loads(options.path.read_text()), options)
         return True
     import constants
     import following

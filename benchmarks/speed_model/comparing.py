@@ -2,55 +2,39 @@
 
 import math
 import multiprocessing
-import re
 import statistics
 from dataclasses import replace
 from functools import partial
 from html import escape
-from pathlib import Path
+from typing import NamedTuple
 
 import stored
 
 from tilekit.compiler.targets import CARDS
 from tilekit.errors import TilekitError
-from tilekit.runtime.launches import intercept
-from tilekit.runtime.tuning.estimates import estimate_of, workload_of
+from tilekit.runtime.tuning.estimates import estimate_of
 
-PERFORMANCE = Path(__file__).parents[2] / "docs" / "performance.md"
 TOP, NEAR_BEST = 3, 1.05
 COLOURS = {"memory": "#2f6fd0", "tensor-cores": "#d0602f", "other": "#3f9b57"}
 _times = {}  # for the workers, which are forked
 
 
-def recorded():
-    """The manual's tables give each workload's best rate, and not which config reached it."""
-    from suites import SUITES
-    from weightless import weightless
-
-    rates = dict(re.findall(r"^\| (\w+/\S+) +\| ([\d.]+) T", PERFORMANCE.read_text(), re.MULTILINE))
-    blobs, launches = stored.Blobs(), []
-    for name, make in (item for suite in ("main", "other", "kinds") for item in SUITES[suite].items()):
-        made = []
-        with weightless(), intercept(made.append):
-            workload = make()
-            for config in workload.configs:
-                workload.launch(**config)
-        configs = [stored.dump(workload_of(each, "sm_90"), blobs) for each in made]
-        best_us = workload.work / float(rates[name]) / 1e6
-        launches.append({"case": name, "kernel": made[0].name, "configs": configs, "best_us": best_us})
-    return {"card": "the H100 of docs/performance.md", "target": "sm_90", "launches": launches, "blobs": blobs}
+class Config(NamedTuple):
+    estimate_us: float
+    bottleneck: str
+    true_us: float
 
 
 def estimated(launch):
-    """For each config that ran: the estimate, its bottleneck, and the true time if there is one."""
+    """Each config that ran. It is compiled again, so the times must be those of this compiler's code."""
     results = []
     for config in (each for each in launch["configs"] if "problem" not in each):
         workload = stored.load(config, stored.Blobs(_times["blobs"]), _times["card_target"])
         try:
             estimate = estimate_of(replace(workload, is_warm=True))
-            results.append((estimate.time_us, str(estimate.bottleneck), config.get("warm_us")))
+            results.append(Config(estimate.time_us, str(estimate.bottleneck), config["warm_us"]))
         except TilekitError:
-            results.append((math.inf, "none", config.get("warm_us")))
+            results.append(Config(math.inf, "none", config["warm_us"]))
     return results
 
 
@@ -65,34 +49,32 @@ def compare(times, options):
     card = next((name for name, each in CARDS.items() if each.model.name == times["card"]), times["target"])
     _times.update(times, card_target=card)
     half = "held out" if options.held_out else "open"
-    launches = [each for each in times["launches"] if "best_us" in each or stored.half_of(each["kernel"]) == half]
-    points, every, is_near_best = [], [], []
+    launches = [each for each in times["launches"] if stored.half_of(each["kernel"]) == half]
+    points, every, losses, sampled = [], [], [], 0
     with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
         for launch, configs in zip(launches, pool.imap(estimated, launches), strict=True):
             if not configs:
                 continue
-            if true_us := launch.get("best_us"):
-                estimate_us, bottleneck, _ = min(configs)
-            else:
-                estimate_us, bottleneck, true_us = min(configs, key=lambda each: each[2])
-                every += [each[0] / each[2] - 1 for each in configs]
-                if len(configs) > TOP:
-                    is_near_best.append(min(each[2] for each in sorted(configs)[:TOP]) <= NEAR_BEST * true_us)
-            name = f"{launch['case']}: {launch['kernel']}"
+            estimate_us, bottleneck, true_us = min(configs, key=lambda each: each.true_us)
+            every += [each.estimate_us / each.true_us - 1 for each in configs]
+            name, loss = f"{launch['case']}: {launch['kernel']}", ""
+            if len(configs) > TOP:
+                top = sorted(configs, key=lambda each: each.estimate_us)[:TOP]
+                losses.append(min(each.true_us for each in top) / true_us)
+                sampled += len(launch["configs"]) < launch["listed"]
+                loss = f"  the top {TOP} lose {losses[-1] - 1:.0%}" * (losses[-1] > NEAR_BEST)
             points.append((name, true_us, estimate_us, bottleneck))
-            print(
-                f"{name[:70]:70}{true_us:10.1f}{estimate_us:10.1f}{estimate_us / true_us - 1:+7.0%}  {bottleneck}",
-                flush=True,
-            )
+            figures = f"{true_us:10.1f}{estimate_us:10.1f}{estimate_us / true_us - 1:+7.0%}"
+            print(f"{name[:70]:70}{figures}  {bottleneck}{loss}", flush=True)
+    if not points:
+        raise SystemExit(f"there is no launch in the {half} half")
+    print(f"\nThe {half} half, on an {times['card']}.")
+    print(f"The best config of a launch is {summary([each[2] / each[1] - 1 for each in points])}.")
+    print(f"Every config is {summary(every)}.")
     print(
-        f"\nOn {times['card']}, the best config of a launch is {summary([each[2] / each[1] - 1 for each in points])}."
+        f"Of {len(losses)} launches with more than {TOP} configs, the best of the top {TOP} is within 5% of the true "
+        f"best in {sum(each <= NEAR_BEST for each in losses)}. Only a sample of the configs was timed for {sampled}."
     )
-    if every:
-        print(f"Every config of the {half} half: {summary(every)}.")
-    if is_near_best:
-        print(
-            f"The best of the top {TOP} is within 5% of the true best for {sum(is_near_best)} of {len(is_near_best)}."
-        )
     if options.plot:
         options.plot.write_text(scatter([each for each in points if math.isfinite(each[1] * each[2])], times["card"]))
 
@@ -131,7 +113,7 @@ def scatter(points, card, side=400, margin=56):
         parts.append(f'<circle cx="{x(true_us)}" cy="{y(estimate_us)}" {style}><title>{escape(name)}</title></circle>')
     parts += [
         text(margin + 8, 34, "Estimate, µs", anchor="start"),
-        text(margin + side / 2, side + 52, f"µs on {escape(card)}"),
+        text(margin + side / 2, side + 52, f"True time, µs, on an {escape(card)}"),
     ]
     for row, (name, colour) in enumerate(COLOURS.items()):
         parts.append(f'<circle cx="{side - 40}" cy="{side - 44 + 18 * row}" r="4" fill="{colour}"/>')
