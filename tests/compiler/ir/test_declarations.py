@@ -102,4 +102,5 @@ def test_an_ambiguous_declaration_is_refused(declaration):
 
 
 def test_a_loop_declares_every_hint_of_tl_range():
-    assert set(scf.FOR.attributes) == set(inspect.signature(tl.range).parameters) - {"arg1", "arg2", "step"}
+    hints = set(scf.FOR.attributes) - {"over_programs"}  # which only a pass sets
+    assert hints == set(inspect.signature(tl.range).parameters) - {"arg1", "arg2", "step"}
