@@ -246,6 +246,13 @@ def test_a_loop_that_the_assembler_unrolled_counts_each_iteration_once():
     assert estimate.time_us > (1 << 20) * H100.arithmetic_latency / H100.clock_ghz / 1e3
 
 
+@pytest.mark.skipif(not find_tool("ptxas"), reason="needs NVIDIA's assembler")
+def test_spills_in_a_loop_are_not_taken_for_unrolling():
+    fitting, spilling = (product(4096, 4096, 2048, (rows, 256, 64)) for rows in (128, 256))
+    assert spilling.code.spill_bytes
+    assert spilling.time_us > 5 * fitting.time_us
+
+
 def test_queues_and_waves():
     assert round_time(1, 1000, [600]) == 1000
     assert round_time(2, 1000, [600]) == pytest.approx(1360)

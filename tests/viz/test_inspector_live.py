@@ -63,7 +63,7 @@ async def test_each_view_of_a_real_kernel(path):
 async def test_the_verdict_is_a_view_whose_shares_stand_in_the_gutter(path):
     async with inspecting(catalogue(path), size=(200, 40)) as user:
         await user.press("s")
-        for words in ("transpose: ≈", "gutter: % of the time", "NVIDIA H100"):
+        for words in ("transpose: ≈", "gutter: % of the time", "If only this limited it"):
             assert words in user.screen
 
 

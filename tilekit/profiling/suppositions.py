@@ -183,6 +183,6 @@ def _conversions(estimate: Estimate) -> Iterator[Supposition]:
 
 def _fused(estimate: Estimate) -> Iterator[Supposition]:
     launch_us = estimate.sampled.program.speeds.launch_us
-    if estimate.bottleneck is Limit.LAUNCH and estimate.time_us < 3 * launch_us:
+    if estimate.bottleneck is Limit.LAUNCH and estimate.time_us < 4 * launch_us:
         words = "Fuse this kernel with the one before or after it, or give one launch more to do"
         yield Supposition(Cause.LAUNCH, words, estimate.sampled, extra_us=-launch_us)

@@ -201,10 +201,11 @@ class _Card:
     def wave(self, running: int) -> _Wave:
         busiest, low, high = max(self.memory_us.values()), 0.0, 1.0
         floor, turning = running * busiest, _TURNING * self._mixing * self.memory_us["DRAM"] / (busiest or 1.0)
+        wave = self._at(running, 1.0)
         for _ in range(12):
             share = (low + high) / 2
-            wave = self._at(running, (1 + turning * share) * (1 + _QUEUEING * share**2 / (1 - share) ** 0.25))
-            low, high = (share, high) if floor > wave.time_us * share else (low, share)
+            slower = self._at(running, (1 + turning * share) * (1 + _QUEUEING * share**2 / (1 - share) ** 0.25))
+            low, high, wave = (share, high, slower) if floor > slower.time_us * share else (low, share, wave)
         time_us = max(wave.time_us, floor / high)
         return _Wave(time_us, wave.stretch, wave.cycles * time_us / wave.time_us)
 
@@ -256,7 +257,8 @@ def timed(sampled: Sampled) -> Estimate:
     limits[Limit.LATENCY] = max(stalls * microseconds * programs / slots, ideal_us - max(limits.values()))
     fill = min(1.0, ideal_us / running_us) if running_us else 1.0
     worst = max(limits.values()) / fill * (fill < _POORLY_FILLED)
-    limits[Limit.PARALLELISM] = min(running_us - early_us, max(running_us - ideal_us, worst))
+    avoidable_us = max(0.0, running_us - early_us - speeds.dram_latency * microseconds)  # all but one trip to memory
+    limits[Limit.PARALLELISM] = min(avoidable_us, max(running_us - ideal_us, worst))
     limits[Limit.LAUNCH] = speeds.launch_us + programs * card.dispatch_cycles * microseconds
     time_us = max(time_us + speeds.launch_us, *limits.values())
 

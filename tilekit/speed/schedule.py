@@ -120,18 +120,18 @@ class _Reader:
         return max(holders, key=lambda loop: len(self._around[loop]), default=None)
 
     def _unrolling(self, start: int, end: int, loop: Op) -> int:
-        """Inner loops that are still loops do not count, and the others count for each of their iterations."""
-        inner = {span.op for span in self._spans.values() if start <= span.start and span.end <= end}
-        wanted = {}
-        for op in self._code.work:
-            around = self._around[op]
-            if loop in around and inner.isdisjoint(between := around[: around.index(loop)]):
-                wanted[op] = math.prod(map(self._trips, between))
-        pairs = list(zip(self._code.instructions[start:end], self._ops[start:end], strict=True))
+        """Only an innermost loop with no asynchronous dot is unrolled. Loops in it may have been unrolled whole."""
+        has_loops = any(start <= span.start and span.end <= end for span in self._spans.values())
+        if has_loops or any(op.kind in (ttg.ASYNC_DOT, ttg.BARRIER_WAIT) for op in loop.walk()):
+            return 1
+        inside = {op: around[: around.index(loop)] for op, around in self._around.items() if loop in around}
+        wanted = {op: math.prod(map(self._trips, between)) for op, between in inside.items()}
+        pairs = zip(self._code.instructions[start:end], self._ops[start:end], strict=True)
+        made = [(each, op) for each, op in pairs if each.role not in (Role.SPILL, Role.RELOAD)]
         for pipe in _COUNTED:
             counted = {op: count for op, count in wanted.items() if pipe != "float" or _gives_floats(op)}
             written = sum(self._code.work[op].slots.get(pipe, 0) * count for op, count in counted.items())
-            if written and (copies := sum(each.slots.get(pipe, 0) for each, op in pairs if op in counted) / written):
+            if written and (copies := sum(each.slots.get(pipe, 0) for each, op in made if op in counted) / written):
                 return max(1, round(copies)) if pipe == "request" else 1 << round(math.log2(max(copies, 1)))
         return 1
 

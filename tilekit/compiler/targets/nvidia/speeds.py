@@ -1,7 +1,8 @@
 """The speeds of NVIDIA's cards, and what each PTX instruction becomes.
 
-[h100]    measured on an H100 SXM (80 GB of HBM3), by `benchmarks/speed_model constants`
-[h200]    measured so on an H200 SXM, which has the same chip and clocks, with other memory and more of its L2 in use
+[h100]    measured on an H100 SXM (80 GB of HBM3), by microbenchmarks like those of `benchmarks/speed_model constants`
+[h200]    measured by that command on an H200 SXM, which has the same chip and clocks, with other memory and more L2
+[both]    measured on both
 [guide]   CUDA C++ Best Practices Guide, "Throughput of Native Arithmetic Instructions"
 [sheet]   the card's data sheet: boost clock, dense tensor rate, the sizes of caches, and DRAM's peak
 A figure with no source is an assumption.
@@ -50,12 +51,12 @@ H100 = Speeds(
     is_calibrated=True,
     schedulers=4,
     clock_ghz=1.98,  # [sheet]
-    dot_clock_ghz=1.76,  # [h100]
-    tensor_clock_ghz=1.56,  # [h100]
+    dot_clock_ghz=1.75,  # [both]
+    tensor_clock_ghz=1.56,  # [both]
     lanes={"issue": 128, "float": 128, "multiply": 64, "integer": 64, "double": 64, "special": 16},  # [guide]
-    mixed_share=0.78,  # [h100]
+    mixed_share=0.79,  # [both]
     multiply_adds={1: 4096, 2: 2048, 4: 1024, 8: 128},  # [sheet]
-    synchronous_share=0.65,  # [h100]
+    synchronous_share=0.65,  # [both]
     instructions=_INSTRUCTIONS,
     dram_gbps=3150,  # [h100], of a peak of 3,350
     copy_share=0.93,  # [h100]
@@ -65,34 +66,37 @@ H100 = Speeds(
     l2_bytes=25 << 20,  # [sheet]: 50 MB in two halves, each of which keeps a copy of what its side reads
     l2_kept_bytes=39 << 20,  # [h100]
     l1_bytes=256 << 10,  # [sheet]
-    l1_lines=4,  # [h100]
-    port_bytes=116,  # [h200]
-    store_port_bytes=32,  # [h100]
+    l1_lines=4,  # [both]
+    port_bytes=123,  # [h200]
+    store_port_bytes=32,  # [both]
     arithmetic_latency=4,  # [guide]
     branch_latency=5,
-    special_latency=18,  # [h200]
+    special_latency=17,  # [h200]
     shared_latency=24,  # [h200]
-    barrier_latency=29,  # [h200]
-    dot_latency=30,  # [h200]
-    async_dot_latency=62,  # [h100]
-    l1_latency=43,  # [h200]
-    l2_latency=290,  # [h200]
-    dram_latency=680,  # [h200]
-    dram_tail_latency=400,  # [h100]
-    fence_latency=850,  # [h100]
-    bulk_latency=145,  # [h200]
-    atomic_interval=3.5,  # [h100]
-    atomic_sector_interval=2.4,  # [h100]
-    launch_us=0.71,  # [h200]
-    dispatch_cycles=1.21,  # [h100]
-    start_cycles=360,  # [h200]
+    barrier_latency=28,  # [h200]
+    dot_latency=35,  # [h200]
+    async_dot_latency=67,  # [both]
+    l1_latency=42,  # [h200]
+    l2_latency=282,  # [h200]
+    dram_latency=687,  # [h200]
+    dram_tail_latency=400,  # [both]
+    fence_latency=700,  # [both]: 930 and 480
+    bulk_latency=130,  # [h200]
+    atomic_interval=3.5,  # [both]
+    atomic_sector_interval=2.35,  # [both]
+    launch_us=0.49,  # [h200]
+    dispatch_cycles=1.2,  # [both]
+    start_cycles=434,  # [h200]
 )
 H200 = replace(
     H100,
-    dram_gbps=4420,  # [h200], of a peak of 4,800
-    copy_share=0.92,  # [h200]
-    l2_bytes=30 << 20,  # the H100's, times the 60 MB that it has for 50
-    l2_kept_bytes=47 << 20,
+    dram_gbps=4620,  # [h200], of a peak of 4,800
+    copy_share=0.89,  # [h200]
+    l2_gbps=8400,  # [h200]
+    l2_write_gbps=5800,  # [h200]
+    fabric_gbps=20450,  # [h200]
+    l2_bytes=30 << 20,  # half of 60 MB
+    l2_kept_bytes=41 << 20,  # [h200]
 )
 
 
