@@ -144,3 +144,17 @@ def test_persistence_gives_way_before_a_second_block_does(stages, is_persistent)
     remarks, plan = remarks_of(compilation), compilation.plan
     assert (PERSISTENT in remarks, BY_TMA in remarks) == (is_persistent, True)
     assert compilation.gpu.occupancy(plan.threads, 128, plan.shared_bytes).programs == 2
+
+
+@tilekit.jit
+def scaled_in_blocks(a, c, K):
+    square, total = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        tile = tl.load(a + start * 64 + square)
+        total += tl.dot(tile, tile) * start
+    tl.store(c + square, total)
+
+
+def test_a_last_tile_whose_products_were_scaled_is_stored_by_its_threads():
+    remarks = remarks_of(compiled(scaled_in_blocks, whole(256, 64), whole(64, 64), 256))
+    assert "by a producer warp" in remarks and BY_TMA not in remarks

@@ -9,7 +9,7 @@ an earlier one of its program did starts only when that has reached memory. Noth
 3. No other access may touch the same memory. Between two arguments this is a premise too.
 4. The buffer fits beside the producer's multi-buffers, and costs the multiprocessor no block.
 
-It pays for a large tile.
+It pays for a large tile. With no tile to follow, it is slower where each product is scaled before it is added.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from tilekit.compiler.analysis.alignment import Patterns, find_patterns
 from tilekit.compiler.analysis.bounds import Bounds
 from tilekit.compiler.analysis.buffers import tile_bytes
 from tilekit.compiler.analysis.slices import loop_around, loops_in_program
-from tilekit.compiler.dialects import tt, ttg
+from tilekit.compiler.dialects import arith, tt, ttg
 from tilekit.compiler.ir import Kernel, Op, RemarkKind, TileType, Value
 from tilekit.compiler.ir.kernel import PLAIN_EPILOGUE, SHARED_BUDGET
 from tilekit.compiler.ir.premises import NEGATIVE_DIVIDENDS, NotNegative
@@ -40,6 +40,8 @@ def store_in_background(kernel: Kernel) -> None:
     stores = [
         op for op in ops if op.kind.access == "store" and ttg.task_of(op) and _is_large(op.operand("value"), least)
     ]
+    if all(arith.constant_of(op.operand("accumulator")) is not None for op in ops if op.kind is tt.DOT):
+        stores = list(filter(loop_around, stores))
     if not stores:
         return
     builder, patterns, budget = ExpressionBuilder(kernel), find_patterns(kernel), budget_of(kernel)
