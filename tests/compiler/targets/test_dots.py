@@ -6,7 +6,9 @@ import pytest
 
 import tilekit
 import tilekit.language as tl
-from tests.compiler.compiling import compiled, remarks_of
+from tests.compiler.compiling import compiled, ops_of, remarks_of
+from tilekit import tlx
+from tilekit.compiler.dialects import ttg
 
 RANDOM = np.random.default_rng(0)
 
@@ -109,3 +111,24 @@ def test_an_infinite_scale_and_a_largest_score_of_zero(constant, start, backend)
 def test_a_kernel_that_cannot_fit_asks_for_every_register(size, is_limited):
     ptx = compiled(product, *arguments(size, size, 16, np.float16), num_warps=1).text("ptx")
     assert (".maxnreg 255" in ptx) == is_limited
+
+
+@tilekit.jit
+def same_left_each_time(a, b, out, count):
+    tile = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    left, right, total = tl.load(a + tile), tlx.local_alloc((64, 64), tl.float16, 1)[0], tl.zeros((64, 64), tl.float32)
+    tlx.local_store(right, tl.load(b + tile))
+    for step in range(count):
+        weights = tl.clamp(tlx.async_dot_wait(0, tlx.async_dot(left, right)) + step, -2, 2)
+        total = tlx.async_dot_wait(0, tlx.async_dot(weights.to(tl.float16), right, total))
+    tl.store(out + tile, total)
+
+
+@pytest.mark.parametrize("backend", ["simulate", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+def test_a_left_operand_that_outlives_an_iteration_is_not_left_to_ptxas_in_registers(backend):
+    a, b, out = whole(64, 64), whole(64, 64), np.zeros((64, 64), np.float32)
+    same_left_each_time[(1,)](a, b, out, 3)
+    wide = b.astype(np.float32)
+    np.testing.assert_array_equal(out, sum(np.clip(a @ wide + step, -2, 2) @ wide for step in range(3)))
+    dots = ops_of(compiled(same_left_each_time, a, b, out, 3).ttgir, ttg.ASYNC_DOT)
+    assert [dot.operand("left").type.is_shared for dot in dots] == [True, False]

@@ -25,9 +25,6 @@ class ScheduleTuning:
     # `make-persistent` and `store-in-background`
     staging_bytes: int  # the least that is worth having for each warp
 
-    # `plan-dots`
-    held_most_registers: int  # of results and operands, with those that are the same in every iteration
-
     # `overlap-dots`
     deferred_fewest_iterations: int
     deferred_most_registers: int  # of accumulators and operands; more would spill
@@ -80,7 +77,6 @@ H100_SCHEDULE = ScheduleTuning(
     producer_registers=24,
     consumer_registers={4: 232, 8: 240},  # what is left for two programs, and for one
     staging_bytes=2048,
-    held_most_registers=192,
     deferred_fewest_iterations=3,
     deferred_most_registers=176,
     interleaved_most_registers=208,

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from tilekit.compiler.analysis.pressure import registers_for
-from tilekit.compiler.analysis.slices import innermost_loops
-from tilekit.compiler.dialects import tt, ttg
+from tilekit.compiler.analysis.slices import loops_between
+from tilekit.compiler.dialects import ttg
 from tilekit.compiler.ir import Builder, Kernel, Op, RemarkKind
 from tilekit.compiler.layout import RegisterLayout, SharedLayout, bits
 from tilekit.compiler.rewrite.dot_operands import OperandStager, takes_a_dots_result
@@ -56,29 +55,10 @@ def _wgmma_reads(placement: SharedLayout, depth_axis: int, element_bytes: int) -
     return is_major_allowed and placement.row_bytes >= _NARROWEST_SWIZZLE_BYTES
 
 
-def _holding_their_left(loop: Op, kernel: Kernel) -> list[Op]:
-    """The dots whose left operand, such as attention's queries, is better kept in registers all through `loop`.
-
-    Read from shared memory, it takes a third or more of what a dot reads there. A kernel with a producer warp has a
-    fixed number of registers, so those that are spare cost it nothing.
-    """
-    dots = [op for op in loop.blocks[0] if op.kind is tt.DOT]
-    if not any(op.kind is ttg.BARRIER_WAIT and "group" in op.attrs for op in loop.blocks[0]):
-        return []
-    held = [dot for dot in dots if not loop.encloses(left := dot.operand("left")) and left.type.element_bytes == 2]
-    lefts = {dot.operand("left") for dot in dots if dot in held or takes_a_dots_result(dot)}
-    results = {dot.result for dot in dots} - {dot.operand("accumulator") for dot in dots}
-    return held if registers_for(lefts | results, kernel) <= gpu_of(kernel).schedule.held_most_registers else []
-
-
 class _Planner:
     def __init__(self, kernel: Kernel, dots: list[Op]) -> None:
         self.kernel, self.builder, self.stager = kernel, Builder(kernel), OperandStager(kernel, _wgmma_reads)
         self.has_chains = any(map(takes_a_dots_result, dots))
-        held = {dot for loop in innermost_loops(kernel.walk()) for dot in _holding_their_left(loop, kernel)}
-        self.held = {
-            dot for dot in held if held.issuperset(each for each in dot.operand("left").users if each.kind.dot)
-        }
 
     def plan(self, dot: Op) -> None:
         left, right, accumulator = dot.operands
@@ -87,10 +67,9 @@ class _Planner:
         is_wgmma, rank = instruction.startswith("wgmma"), left.type.rank
         # Only a 16-bit result is already laid out as an operand, and `mma` reads a buffer as cheaply as it converts.
         may_stay = is_wgmma or (instruction != "fma" and left.type.element_bytes == 2)
-        is_held = is_wgmma and dot in self.held and set(layout.warps).isdisjoint(bits.axis_bases(layout.shape)[-1])
-        if is_held:
-            self._remark(dot, "its left operand is the same in every iteration, and stays in registers")
-        if is_held or (may_stay and self.stager.stays_in_registers(dot, layout)):
+        # ptxas 12.8 and 13.0 may overwrite the registers of a wgmma operand that the next iteration still needs.
+        may_stay &= not (is_wgmma and loops_between(left, dot))
+        if may_stay and self.stager.stays_in_registers(dot, layout):
             attrs["left"] = fragments.left_operand(layout, left.type.shape, left.type.element_bytes)
         else:
             left = self.stager.in_shared_memory(left, dot, rank - 1 if is_wgmma else None)
