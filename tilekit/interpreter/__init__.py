@@ -10,7 +10,7 @@ from tilekit.interpreter.launch import interpret
 from tilekit.interpreter.ops import accesses, control, elementwise, printing, reductions, shapes, sums  # noqa: F401
 from tilekit.interpreter.ops.accesses import read_global, write_global
 from tilekit.interpreter.sanitizer.findings import Finding, Sanitizer
-from tilekit.interpreter.shared import buffers  # noqa: F401
+from tilekit.interpreter.shared import buffers, clusters  # noqa: F401
 
 __all__ = [
     "Access",

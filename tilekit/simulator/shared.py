@@ -153,7 +153,7 @@ class SharedMemory:
         owners: Array = programs - programs % clocks.cluster + ranks
         if (is_visit := owners != programs).any():
             warps = clocks.known[:, : clocks.cluster_warps].reshape(-1, clocks.cluster, clocks.warps)
-            if (is_early := is_visit & ~warps.any(2)[threads // self._warp_size, ranks]).any():
+            if (is_early := is_visit & (warps.max(2)[threads // self._warp_size, ranks] == 0)).any():
                 bad = int(is_early.argmax())
                 message = f"this uses the shared memory of rank {ranks[bad]}, which may not have started"
                 raise Fault("cluster", message, int(threads[bad]), help="a barrier of the cluster must come first")

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from tilekit.compiler.analysis.buffers import tile_bytes
 from tilekit.compiler.analysis.scratch import layout_of
+from tilekit.compiler.analysis.slices import loops_between
 from tilekit.compiler.dialects import arith, tt
 from tilekit.compiler.ir import Kernel, Op, Value
 
@@ -29,6 +30,22 @@ def peak_registers(kernel: Kernel) -> int:
                 changes[end[op] if value.op else start[op]] += words
                 changes[max(end[user.ancestor_in(value.block) or user] for user in value.users)] -= words
     return max(accumulate(changes))
+
+
+def bytes_held_across(op: Op, kernel: Kernel) -> int:
+    """Of the tiles of floats that are made before `op` and needed after it. They need not have layouts."""
+    ops = kernel.walk()
+    earlier, later = ops[: ops.index(op)], {*ops[ops.index(op) + 1 :]}
+    makers = [other for other in earlier if other.kind not in _COPIES and other not in op.ancestors()]
+    made = [each for maker in makers for each in maker.results]
+    made += [each for holder in op.ancestors() for block in holder.blocks for each in block.arguments]
+
+    def is_needed_again(value: Value) -> bool:
+        loops = loops_between(value, op)
+        return any(user in later or not {*loops}.isdisjoint(user.ancestors()) for user in value.users)
+
+    floats = (each for each in made if each.type.shape and each.type.dtype.is_floating())
+    return sum(tile_bytes(each.type) for each in floats if is_needed_again(each))
 
 
 def registers_of(load: Op, kernel: Kernel) -> int:

@@ -76,6 +76,12 @@ def _barrier_rule(op: Op) -> str | None:
     return require(op.operand("barrier").type == BARRIER_TYPE, "needs one barrier")
 
 
+def _send_rule(op: Op) -> str | None:
+    value, buffer, _ = types_of(op.operands)
+    fits = buffer.is_shared and (buffer.shape[1:], buffer.dtype) == (value.shape, value.dtype)
+    return _barrier_rule(op) or require(fits and value.element_bytes >= 4, "needs words, and a row for each block")
+
+
 def _bulk_rule(op: Op) -> str | None:
     buffer = op.operand("buffer").type
     return require(buffer.is_shared and len(op.variadic("axes")) == 3 * buffer.rank, "needs window and buffer")
@@ -97,6 +103,26 @@ def _tasks_rule(op: Op) -> str | None:
 
 BLOCK_ID = define("ttg.block_id", "this thread block's index, where blocks are not programs", gives(1))
 NUM_BLOCKS = define("ttg.num_blocks", "how many thread blocks the launch starts", gives(1))
+CLUSTER_RANK = define("ttg.cluster_rank", "this thread block's index in its cluster", gives(1))
+CLUSTER_SIZE = define("ttg.cluster_size", "how many thread blocks the cluster has", gives(1))
+CLUSTER_ARRIVE = define(
+    "ttg.cluster_arrive",
+    "arrive at the cluster's barrier; if it `releases`, earlier accesses come before what follows the others' wait",
+    gives(0),
+    Effect.OTHER,
+    attributes={"releases": FLAG},
+)
+CLUSTER_WAIT = define(
+    "ttg.cluster_wait", "wait until every warp of the cluster has arrived, or has ended", gives(0), Effect.OTHER
+)
+CLUSTER_SEND = define(
+    "ttg.cluster_send",
+    "start to write this block's row of the buffer in every block of the cluster, and credit the barrier there",
+    _send_rule,
+    Effect.WRITES_SHARED,
+    operands="value buffer barrier",
+    asynchronous=True,
+)
 
 CONVERT = define(
     "ttg.convert", "the same tile in another layout", _convert_rule, operands="source", rearranges=True, scratch=True
@@ -169,6 +195,13 @@ BARRIER_ARRIVE = define(
     operands="barrier condition?",
     attributes={"count": _COUNT} | _GROUP,
 )
+PEER_ARRIVE = define(
+    "ttg.peer_arrive",
+    "arrive once at this barrier's counterpart in the other block of a cluster of two",
+    _barrier_rule,
+    Effect.OTHER,
+    operands="barrier condition",
+)
 BARRIER_EXPECT = define(
     "ttg.barrier_expect",
     "make this phase wait for `bytes` more, and arrive once",
@@ -201,7 +234,8 @@ BULK_LOAD = define(
     _FILLS,
     operands="base *axes buffer barrier",
     # `worthwhile`: functions of the launch's arguments, which must all be positive for this to beat plain loads.
-    attributes=_BULK | {"worthwhile": Attribute(tuple[tuple, ...])},  # type: ignore[type-arg]
+    # `multicast`: it fills the buffer, and credits the barrier, in both blocks of a cluster of two.
+    attributes=_BULK | {"worthwhile": Attribute(tuple[tuple, ...]), "multicast": FLAG},  # type: ignore[type-arg]
     access="load",
     asynchronous=True,
 )
@@ -284,10 +318,10 @@ PASS_TURN = define(
 TASKS = define(
     "ttg.tasks",
     "run the blocks side by side, each on its own `warps` with its own `registers` (0: any); the first keeps the "
-    "kernel's warps",
+    "kernel's warps; if `paired`, they start once the barriers of the cluster's other block are ready",
     _tasks_rule,
     Effect.OTHER,
-    attributes=dict.fromkeys(("warps", "registers"), Attribute(tuple[int, ...], required=True)),
+    attributes=dict.fromkeys(("warps", "registers"), Attribute(tuple[int, ...], required=True)) | {"paired": FLAG},
 )
 
 # For each asynchronous op, the op that waits for it.

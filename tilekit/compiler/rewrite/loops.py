@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.compiler.dialects import arith, scf
-from tilekit.compiler.ir import Block, Op, Value
+from tilekit.compiler.ir import Block, Op, TileType, Value
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 
 
@@ -49,6 +49,27 @@ def add_result(branch: Op, chosen: Value, otherwise: Value) -> Value:
         arm.terminator.set_operands((*arm.terminator.operands, value))
     branch.results.append(Value(chosen.type, branch, chosen.name))
     return branch.results[-1]
+
+
+def add_slot(op: Op, type: TileType, name: str = "") -> tuple[Value, list[Value]]:
+    """A new result of any branch or loop, and what each block of a loop sees of it. The caller must `feed` it."""
+    op.results.append(Value(type, op, name))
+    return op.results[-1], [block.add_argument(type, name) for block in op.blocks if op.kind.loop]
+
+
+def feed(user: Op, value: Value) -> None:
+    """Give a loop the first value of a new slot, or a terminator the next."""
+    user.set_operands((*user.operands, value))
+
+
+def only_if(builder: ExpressionBuilder, condition: Value) -> Op:
+    """Make a branch with no results. Gives the end of the arm that runs if `condition` holds."""
+    arms = Block(), Block()
+    for arm in arms:
+        with builder.inside(arm):
+            builder.create(scf.YIELD)
+    builder.create(scf.IF, [condition], [], arms)
+    return arms[0].terminator
 
 
 def trip_count(loop: Op) -> int | None:

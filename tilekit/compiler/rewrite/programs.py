@@ -18,7 +18,7 @@ def obstacle_to_remapping(kernel: Kernel) -> str | None:
     """Why each program must stay a block of its own, whatever the pass would do with them."""
     if UNSUITED_GRID in kernel.attrs:
         return "this launch's grid does not suit it"
-    if THREAD_BLOCKS in kernel.attrs or kernel.options.num_ctas > 1:
+    if THREAD_BLOCKS in kernel.attrs:
         return "its programs are already laid out over blocks in another way"
     for op in kernel.walk():
         if op.kind in (tt.PRINT, tt.ASSERT):

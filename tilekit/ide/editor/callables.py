@@ -18,7 +18,7 @@ _STARS: dict[object, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Para
 _LAUNCH_OPTIONS = {
     "num_warps": "How many warps run each program: a power of two.",
     "num_stages": "How many iterations' loads a loop keeps in flight. Each stage takes shared memory.",
-    "num_ctas": "How many thread blocks form one cluster. tilekit ignores it.",
+    "num_ctas": "How many thread blocks share each program's tiles, from sm_90 on.",
     "maxnreg": "The most registers that a thread may use.",
     "enable_fp_fusion": "Whether a multiplication and an addition may be rounded once, together.",
     "debug": "Whether `tl.device_assert` is checked.",

@@ -57,6 +57,7 @@ class Run:
     on_write: Callable[[Access], None] | None = None
     output: TextIO | None = None  # for `tl.device_print`, if not standard output
     programs: ProgramId | None = None  # the user's grid, if the launch's is one of thread blocks
+    exchanges: dict[tuple[int, Op, int], dict[int, Array]] = field(default_factory=dict)  # within clusters
     changes: int = 0
     locks: Locks = field(default_factory=Locks)
     _bound: dict[Op, BoundAccess] = field(default_factory=dict)

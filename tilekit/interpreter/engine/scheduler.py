@@ -93,7 +93,11 @@ def _batches(chosen: Sequence[int], skipped: Sequence[int], size: int) -> Iterat
 def is_deadlocked(main: Thread, changes: int) -> bool:
     """Whether a program's tasks all wait for each other, so that no other program could help."""
     live = [thread for thread in main.peers if thread.is_live]
-    return bool(live) and all(each.wait and not each.can_run(changes) and not each.wait.op.blocks for each in live)
+    return bool(live) and all(each.wait and not each.can_run(changes) and _is_local(each.wait.op) for each in live)
+
+
+def _is_local(wait: Op) -> bool:
+    return not wait.blocks and wait.kind not in (ttg.CLUSTER_WAIT, ttg.CLUSTER_SEND)
 
 
 def deadlock(running: Sequence[Thread]) -> Fault:

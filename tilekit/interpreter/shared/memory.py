@@ -34,6 +34,7 @@ _NOTHING: Clock = {}
 _STAGE_BITS = 20  # a cell's number is its stage's, then its place in the tile
 _WORK = {
     ttg.ASYNC_COPY: ("copy", "commit it, and wait for its group"),
+    ttg.CLUSTER_SEND: ("exchange", "wait on its barrier"),
     ttg.BULK_LOAD: ("copy", "wait on its barrier, for the phase in which it lands,"),
     ttg.BULK_STORE: ("store", "wait for the store"),
     ttg.ASYNC_DOT: ("dot", "wait for the dot"),

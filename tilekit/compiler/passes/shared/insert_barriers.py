@@ -218,8 +218,8 @@ class _Walk:
             awaited = {entry for entry in in_flight if entry[0] is op.kind}
             remaining = in_flight if op.attrs["pending"] else in_flight - awaited
             return _State(recent | {access for _, access in awaited}, remaining)
-        if op.kind in (ttg.ALLOC, ttg.BULK_LOAD):
-            return state  # the one writes nothing yet; the other has a barrier of its own
+        if op.kind in (ttg.ALLOC, ttg.BULK_LOAD, ttg.CLUSTER_SEND):
+            return state  # the one writes nothing yet; the others have barriers of their own
         has_scratch = "offset" in op.attrs and not op.kind.allocates
         if has_scratch and not any(exchange.within_warps for exchange in exchanges_of(op, self.kernel)):
             return _State(frozenset([_Shared(self._bytes(op), False)]), in_flight)

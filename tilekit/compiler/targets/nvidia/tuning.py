@@ -12,6 +12,14 @@ from tilekit.compiler.ir import Tuning
 class ScheduleTuning:
     """For the passes in `schedule`. Registers are counted for one thread."""
 
+    # `split-programs`
+    wide_row: int  # elements; from here on, a multiprocessor holds only one program, and idles while that reduces
+    part_elements: int  # of a row, for each block
+    part_elements_in_thread: int  # if the kernel loads one such row; half as many if it loads more
+
+    # `multicast`
+    multicast_fewest_accumulators: int  # registers; smaller tiles lose more by waiting for each other than they gain
+
     # `add-warps`
     spilling_accumulators: int  # registers; so many leave too few for addresses and operands
     most_added_warps: int  # these have all of a multiprocessor's registers
@@ -70,6 +78,10 @@ H100 = Tuning(
 )
 
 H100_SCHEDULE = ScheduleTuning(
+    wide_row=32 << 10,
+    part_elements=8 << 10,
+    part_elements_in_thread=64,
+    multicast_fewest_accumulators=128,
     spilling_accumulators=240,
     most_added_warps=8,
     producer_fewest_iterations=4,

@@ -6,6 +6,7 @@ import numpy as np
 
 from tilekit.memory import Array
 from tilekit.simulator.bits import UNITS
+from tilekit.simulator.faults import Fault
 from tilekit.simulator.ptx.hardware import WARP
 from tilekit.simulator.ptx.instructions.mbarrier import deliver, shared_address
 from tilekit.simulator.ptx.instructions.memory import access_size
@@ -20,7 +21,7 @@ _RANK_MASK = 0xFF
 
 
 def _living_warps(strand: PtxStrand) -> Array:
-    is_alive: Array = strand.machine.alive.reshape(-1, WARP).any(1)
+    is_alive: Array = strand.machine.alive.reshape(-1, WARP).max(1)
     return is_alive
 
 
@@ -83,6 +84,8 @@ def _store_and_signal(op: Operation) -> PtxStep:
     size = access_size(op, op.address(location, op.opcode.space))
 
     def step(strand: PtxStrand) -> None:
+        if strand.machine.clocks.cluster == 1:
+            raise Fault("cluster", "`st.async` needs a cluster of two programs or more")
         values = np.ascontiguousarray(strand.gather(sources).T).view(UNITS[size]).ravel()
         access = Access(site, strand.lanes.threads, address_of(strand), size)
         deliver(strand.machine, access, values, mbarrier_of(strand))

@@ -58,7 +58,9 @@ def deliver(machine: PtxMachine, access: Access, values: Array, mbarriers: Array
     barriers = list(map(partial(find, machine), threads.tolist(), mbarriers.tolist()))
     actors = list(map(machine.mbarriers.actor, mbarriers.tolist()))
     machine.shared.store(access._replace(actors=np.repeat(actors, run)), values)
-    for barrier, actor in zip(barriers, actors, strict=True):
+    for barrier, actor, thread in zip(barriers, actors, threads.tolist(), strict=True):
+        if barrier.address >> RANK_SHIFT != machine.ranks[thread]:  # The signal is a release to the cluster.
+            machine.clocks.release(thread // WARP, barrier.gathered)
         barrier.copies.append((access.site, run * access.size))
         barrier.gathered[actor] = machine.clocks.now
     machine.note_progress()

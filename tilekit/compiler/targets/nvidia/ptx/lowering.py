@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilekit.compiler.dialects import arith, tt, ttg
 from tilekit.compiler.ir import Kernel, Op
-from tilekit.compiler.ir.thread_blocks import thread_blocks_of
+from tilekit.compiler.ir.thread_blocks import cluster_size, thread_blocks_of
 from tilekit.compiler.lowering import Lowering
 from tilekit.compiler.lowering.llvm import Ref
 from tilekit.compiler.lowering.state import Refs
@@ -35,6 +35,7 @@ class NvidiaLowering(Lowering):
         self.thread = self.special("tid.x")
         self.program: Refs = []  # its id on each axis, and where its shared memory starts, if a block has several
         self.shared_start: Ref = 0
+        self.is_in_cluster = cluster_size(kernel) > 1 or any(op.attrs.get("paired") for op in kernel.body)
 
     @property
     def warp(self) -> Ref:

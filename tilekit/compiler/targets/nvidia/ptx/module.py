@@ -109,9 +109,10 @@ def lower_kernel(kernel: Kernel) -> tuple[str, CudaPlan]:
         attributes += ' "nvvm.minctasm"="1"'
     if blocks:
         parameters += [f"i32 {name}" for name in GRID_PARAMETERS]
+        attributes += f' "nvvm.cluster_dim"="{blocks.cluster},1,1"' * (blocks.cluster > 1)
     parameters += [f"{_TENSOR_MAP} %map{index}" for index in range(len(lowering.tensor_maps))]
     signature = f"ptx_kernel void @{entry}({', '.join(parameters)}) {attributes}"
     dtypes = tuple(parameter.type.dtype.spelling for parameter in kernel.body.arguments)
-    maps = tuple(lowering.tensor_maps)
-    plan = CudaPlan(entry, dtypes, threads, shared_bytes, kernel.premises, maps, waits_first, blocks=blocks)
+    maps, pairs = tuple(lowering.tensor_maps), bool(roles and roles.op.attrs.get("paired"))
+    plan = CudaPlan(entry, dtypes, threads, shared_bytes, kernel.premises, maps, waits_first, pairs, blocks=blocks)
     return module_text(lowering, _PREAMBLE, entry, signature, [_FLUSH_IN_LIBDEVICE]), plan
