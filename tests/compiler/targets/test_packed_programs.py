@@ -6,6 +6,8 @@ import pytest
 import tilekit
 import tilekit.language as tl
 from tests.compiler.compiling import compiled, remarks_of
+from tilekit.compat.names.ahead_of_time import ASTSource
+from tilekit.compat.names.ahead_of_time import compile as compile_ahead
 from tilekit.runtime.backends import use_backend
 
 RANDOM = np.random.default_rng(0)
@@ -116,3 +118,11 @@ def test_programs_that_loop_share_blocks_only_in_a_large_grid_and_if_no_result_c
     blocks = compiled(count_up, out, out.size, False).plan.blocks
     assert (blocks.suits((3, 1, 1)), blocks.suits((8193, 1, 1))) == (False, True)
     assert compiled(count_up, out, out.size, True).plan.blocks is None
+
+
+def test_code_for_a_launch_by_other_means_keeps_its_blocks():
+    x = np.zeros((4, 256), np.float16)
+    source = ASTSource(centre, {"x": "*fp16", "out": "*fp16", "width": "i32"}, {"BLOCK": 256})
+    for compilation in compiled(centre, x, x.copy(), 256, 256, keep_blocks=True), compile_ahead(source).compilation:
+        assert (compilation.plan.blocks, compilation.plan.threads) == (None, 128)
+    assert compile_ahead(source, options={"keep_blocks": False}).compilation.plan.blocks.programs > 1

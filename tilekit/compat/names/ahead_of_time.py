@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from tilekit.compiler.frontend.signature import HostDescriptor, Runtime
+from tilekit.compiler.ir.thread_blocks import KEEP_BLOCKS
 from tilekit.errors import TilekitError
 from tilekit.language import target_info
 from tilekit.runtime import devices
@@ -87,7 +88,8 @@ def compile(src: ASTSource, target: GPUTarget | None = None, options: Mapping[st
     if not isinstance(src, ASTSource):
         raise TilekitError("tilekit compiles an `ASTSource`, and not files of Triton's IR")
     name = devices.target_for(target or current_target()).name
-    described, settings = src.described(), binding.compile_options(options or {}, src.fn.debug)
+    # Its caller may well take the binary, and launch that with the grid and `num_warps` as they stand.
+    described, settings = src.described(), binding.compile_options({KEEP_BLOCKS: True, **(options or {})}, src.fn.debug)
     compiled = CompiledKernel(src.fn.pinned(described), described, settings, name)
     with nullcontext() if target in (None, current_target()) else target_info.assuming(name):
         compiled.artifact(name)

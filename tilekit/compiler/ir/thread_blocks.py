@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 THREAD_BLOCKS = "thread_blocks"  # the kernel's attribute: the names and values of fields that are not at their defaults
 UNSUITED_GRID = "unsuited_grid"  # the fact that a launch broke this premise, so that each program is a block
+KEEP_BLOCKS = "keep_blocks"  # the launch keyword that asks for that
 MOST_PROGRAMS = 1 << 30  # which leaves room in an int32 to count past the last
 
 

@@ -6,7 +6,7 @@ import re
 
 from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Kernel, Op, Value, scalar
-from tilekit.compiler.ir.thread_blocks import THREAD_BLOCKS, UNSUITED_GRID, ThreadBlocks
+from tilekit.compiler.ir.thread_blocks import KEEP_BLOCKS, THREAD_BLOCKS, UNSUITED_GRID, ThreadBlocks
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 from tilekit.language import dtypes
 
@@ -14,8 +14,14 @@ _INDEX = scalar(dtypes.int32)
 _KNOWS_ITS_BLOCK = re.compile(r"%n?(ctaid|cluster)|\b(exit|ret|griddepcontrol)\b")
 
 
+def _kept(kernel: Kernel) -> str | None:
+    return f"`{KEEP_BLOCKS}` is on" if dict(kernel.options.for_target).get(KEEP_BLOCKS) else None
+
+
 def obstacle_to_remapping(kernel: Kernel) -> str | None:
     """Why each program must stay a block of its own, whatever the pass would do with them."""
+    if obstacle := _kept(kernel):
+        return obstacle
     if UNSUITED_GRID in kernel.attrs:
         return "this launch's grid does not suit it"
     if THREAD_BLOCKS in kernel.attrs:
@@ -43,7 +49,7 @@ def obstacle_to_changing_warps(kernel: Kernel) -> str | None:
     dialects = {op.kind.name.partition(".")[0] for op in ops}
     if any(op.kind is tt.INLINE_ASM for op in ops) or dialects - {"arith", "math", "scf", "tt", "ttg"}:
         return "inline PTX may count on the number of threads"
-    return "the kernel manages shared memory or warps itself" if "ttg" in dialects else None
+    return "the kernel manages shared memory or warps itself" if "ttg" in dialects else _kept(kernel)
 
 
 def program_ids(kernel: Kernel) -> list[Op]:

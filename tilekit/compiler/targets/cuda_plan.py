@@ -9,10 +9,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from tilekit.compiler.ir.thread_blocks import KEEP_BLOCKS
 from tilekit.compiler.targets.interface import LaunchOption, LaunchPlan
 
 TENSOR_MAPS = LaunchOption(
     "tensor_maps", True, "Whether loads and stores may use TMA. A launch turns it off for tensors that do not suit TMA."
+)
+PLAIN_BLOCKS = LaunchOption(
+    KEEP_BLOCKS,
+    False,
+    "Whether each program stays a thread block of its own, for a launch by other means.",
 )
 
 

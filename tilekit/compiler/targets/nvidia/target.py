@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tilekit.compiler.targets.cuda_plan import TENSOR_MAPS, CudaPlan
+from tilekit.compiler.targets.cuda_plan import PLAIN_BLOCKS, TENSOR_MAPS, CudaPlan
 from tilekit.compiler.targets.interface import LLIR, TTGIR, TTIR, Binary, GpuTarget, LaunchPlan, Occupancy, Stage
 from tilekit.compiler.targets.nvidia import gpus
 from tilekit.compiler.targets.nvidia.occupancy import occupancy
@@ -27,7 +27,7 @@ class NvidiaTarget(GpuTarget):
     vendor, binary_name, most_registers = "cuda", "cubin", gpus.MOST_REGISTERS
     stages = TTIR, TTGIR, LLIR, PTX, SASS
     assembly, takes_ptx = PTX, True
-    launch_options = (TENSOR_MAPS,)
+    launch_options = TENSOR_MAPS, PLAIN_BLOCKS
     plan_type = CudaPlan
     toolchain = CudaToolchain()
     has_probes = True

@@ -225,6 +225,6 @@ class _Rotation:
         for op in reversed(self.tail.effects):
             op.erase()
         # The old weights are read until the wait, so the new ones can take their registers only after it.
-        for op in weights:
-            if op and op.block is self.body and set(op.result.users) == {ending}:
-                op.move_before(ending)
+        for cast in weights:
+            if cast and cast.block is self.body and set(cast.result.users) == {ending}:
+                cast.move_before(ending)
