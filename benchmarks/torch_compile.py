@@ -51,7 +51,22 @@ def take_turns_at_timing(lock_path):
     return waits
 
 
-def measure(name, mode, task, layers, lock_path):
+def try_fewer_templates(count):
+    """Of each product's, evenly spaced from the largest. All of them take minutes of the card's time for each case."""
+    from torch._inductor import config, select_algorithm
+
+    choose = select_algorithm.AlgorithmSelectorCache.__call__
+
+    def among_fewer(self, name, choices, *args, **kwargs):
+        templates = [each for each in choices if isinstance(each, select_algorithm.TritonTemplateCaller)]
+        kept = templates[:: -max(1, len(templates) // count)][:count]
+        return choose(self, name, [each for each in choices if each not in templates] + kept, *args, **kwargs)
+
+    select_algorithm.AlgorithmSelectorCache.__call__ = among_fewer
+    config.inductor_default_autotune_warmup, config.inductor_default_autotune_rep = 1, 5  # milliseconds
+
+
+def measure(name, mode, task, layers, templates, lock_path):
     """In a case's own process. Prints a line when it has compiled, and a step's time for each line that it is sent."""
     import torch
     import transformers
@@ -79,6 +94,8 @@ def measure(name, mode, task, layers, lock_path):
         return [torch.cat([each.detach().float().flatten() for each in group]) for group in groups]
 
     exact, eager = parts(step(copy.deepcopy(model).float())), parts(step(model))
+    if int(templates):
+        try_fewer_templates(int(templates))
     waits = take_turns_at_timing(lock_path)
     compiled, start = torch.compile(model, mode=mode), time.perf_counter()
     step(compiled)
@@ -98,10 +115,11 @@ def measure(name, mode, task, layers, lock_path):
 
 
 class Process:
-    def __init__(self, compiler, case, layers, folder):
+    def __init__(self, compiler, case, options, folder):
         own = tempfile.mkdtemp(dir=folder)
         caches = {f"{each}_CACHE_DIR": os.path.join(own, each) for each in ("TORCHINDUCTOR", "TRITON", "TILEKIT")}
-        command = [sys.executable, *COMPILERS[compiler], __file__, "--measure", *case, str(layers), f"{folder}/lock"]
+        command = [sys.executable, *COMPILERS[compiler], __file__, "--measure", *case]
+        command += [str(options.layers), str(options.templates), f"{folder}/lock"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.child = subprocess.Popen(command, env=os.environ | caches, text=True, **pipes)
 
@@ -118,7 +136,7 @@ def compare(cases, options, folder):
     """Yields each case with Triton's figures and tilekit's, or with None if either has failed."""
     processes, figures = [], []
     for case, compiler in itertools.product(cases, COMPILERS):
-        processes.append(Process(compiler, case, options.layers, folder))
+        processes.append(Process(compiler, case, options, folder))
         if options.jobs == 1:
             figures.append(processes[-1].answer())
     figures = figures or [each.answer() for each in processes]
@@ -141,7 +159,8 @@ def main():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
     parser.add_argument("--layers", type=int, default=2)
     parser.add_argument("--jobs", type=int, default=1, help="how many cases compile at once")
-    parser.add_argument("--measure", nargs=5, help=argparse.SUPPRESS)
+    parser.add_argument("--templates", type=int, default=0, help="`max-autotune` tries so many for a product, briefly")
+    parser.add_argument("--measure", nargs=6, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
         return measure(*options.measure)
