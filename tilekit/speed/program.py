@@ -58,7 +58,6 @@ class Program:
         if moved := self.moved.get(op):
             demands["shared"] += moved.passes
             demands["port"] += moved.port
-            demands["operands"] += moved.used / self.code.kernel.machine.banks.row_bytes * op.kind.through_window
         return demands
 
     @property
