@@ -79,8 +79,8 @@ def test_a_launch_that_would_mostly_pad_does_without_tma(m, uses_tma):
     assert (maps is not None) == uses_tma
 
 
-def test_unaligned_rows_are_pipelined_and_realigned(backend):
-    assert f"{COPIES}, realigned" in run("masked", k=67)
+def test_unaligned_rows_of_a_small_dot_are_not_pipelined_and_a_remark_says_so(backend):
+    assert "not pipelined: it moves 2 bytes at a time" in run("masked", k=67)
 
 
 def test_too_many_stages_are_refused_with_the_bytes_of_each_line():

@@ -79,12 +79,12 @@ def test_rows_are_loaded_whole_wherever_they_start_and_end(on_gpu, how, dtype):
 
 
 @tilekit.jit
-def matmul(a, b, c, M, N, K, a_m, a_k, b_k, b_n, KEEPS: tl.constexpr, BK: tl.constexpr = 32):
-    rows, columns = tl.program_id(0) * 64 + tl.arange(0, 64), tl.program_id(1) * 64 + tl.arange(0, 64)
+def matmul(a, b, c, M, N, K, a_m, a_k, b_k, b_n, KEEPS: tl.constexpr, BK: tl.constexpr = 32, BM: tl.constexpr = 128):
+    rows, columns = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * 128 + tl.arange(0, 128)
     depth = tl.arange(0, BK)
     left = a + (rows % M)[:, None] * a_m + depth[None, :] * a_k
-    right = b + depth[:, None] * b_k + tl.max_contiguous(columns % N, 64)[None, :] * b_n
-    acc = tl.zeros((64, 64), tl.int32 if a.dtype.element_ty.is_int() else tl.float32)
+    right = b + depth[:, None] * b_k + tl.max_contiguous(columns % N, 128)[None, :] * b_n
+    acc = tl.zeros((BM, 128), tl.int32 if a.dtype.element_ty.is_int() else tl.float32)
     for step in range(tl.cdiv(K, BK)):
         live = depth < K - step * BK
         lhs, rhs = tl.load(left, mask=live[None, :], other=0), tl.load(right, mask=live[:, None], other=0)
@@ -102,17 +102,17 @@ def strides(*arrays):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "layout", "skews"),
+    ("dtype", "layout", "rows", "skews"),
     [
-        (np.float16, "rows", {16}),
-        (np.float16, "columns", {16}),
-        (np.int8, "rows", {16}),
-        (np.float16, "padded", {0}),
-        (np.float32, "padded", {0}),
-        (np.float32, "rows", set()),
+        (np.float16, "rows", 128, {16}),
+        (np.float16, "columns", 16, {16}),
+        (np.int8, "rows", 128, {16}),
+        (np.float16, "padded", 64, {0}),
+        (np.float32, "padded", 16, {0}),
+        (np.float32, "rows", 16, set()),
     ],
 )
-def test_a_matmul_of_odd_sizes_copies_whole_rows(on_gpu, dtype, layout, skews):
+def test_a_matmul_of_odd_sizes_copies_whole_rows(on_gpu, dtype, layout, rows, skews):
     m, n, k = 67, 75, 101
 
     def operand(height, width):
@@ -121,8 +121,8 @@ def test_a_matmul_of_odd_sizes_copies_whole_rows(on_gpu, dtype, layout, skews):
         return whole(height, width, dtype=dtype) if layout == "rows" else whole(width, height, dtype=dtype).T
 
     a, b, c = operand(m, k), operand(k, n), np.zeros((m, n), np.float32)
-    arguments = a, b, c, m, n, k, *strides(a, b), False
-    matmul[2, 2](*arguments)
+    arguments = a, b, c, m, n, k, *strides(a, b), False, 32, rows
+    matmul[tilekit.cdiv(m, rows), 1](*arguments)
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
     compilation = compiled(matmul, *arguments)
     assert set(copies_rows(compilation)) == skews
@@ -131,7 +131,7 @@ def test_a_matmul_of_odd_sizes_copies_whole_rows(on_gpu, dtype, layout, skews):
 
 def test_columns_that_wrap_round_and_are_stored_still_wrap(on_gpu):
     a, b, c = whole(67, 101), whole(101, 75), np.zeros((128, 128), np.float32)
-    matmul[2, 2](a, b, c, 67, 75, 101, *strides(a, b), True)
+    matmul[1, 1](a, b, c, 67, 75, 101, *strides(a, b), True)
     product = a.astype(np.float32) @ b.astype(np.float32)
     np.testing.assert_array_equal(c, product[np.ix_(np.arange(128) % 67, np.arange(128) % 75)])
 
@@ -149,7 +149,7 @@ def test_rows_of_whole_chunks_are_specialised_on_and_go_to_tma(on_gpu):
         (np.float32, 72, 88, 100, {"N": 4, "K": 4, "a_m": 4, "b_k": 4}),
     ]:
         a, b, c = whole(m, k, dtype=dtype), whole(k, n, dtype=dtype), np.zeros((m, n), np.float32)
-        launched = matmul[2, 2](a, b, c, m, n, k, *strides(a, b), False)
+        launched = matmul[1, 1](a, b, c, m, n, k, *strides(a, b), False)
         np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
         assert finer_facts_of(launched) == known
         assert bool(ops_of(launched.compilation.ttgir, ttg.BULK_LOAD)) == ("N" in known)
@@ -162,7 +162,7 @@ def test_a_kernel_without_dots_is_compiled_once_for_all_sizes_that_are_no_multip
 
 def test_rows_stay_narrow_where_their_buffers_would_not_fit():
     a, b, c = whole(67, 1001), whole(1001, 75), np.zeros((67, 75), np.float32)
-    compilation = compiled(matmul, a, b, c, 67, 75, 1001, *strides(a, b), False, 256, target="sm_86")
+    compilation = compiled(matmul, a, b, c, 67, 75, 1001, *strides(a, b), False, 128, target="sm_86")
     assert not copies_rows(compilation)
     assert compilation.plan.shared_bytes <= compilation.gpu.info.shared_memory_bytes
 
@@ -219,7 +219,7 @@ def weigh(x, gain, out, width):
     tl.store(out + tl.program_id(0), total)
 
 
-@pytest.mark.parametrize("width", [1001, 3075])
+@pytest.mark.parametrize("width", [1001, 32771])
 def test_a_sum_has_the_same_bits_wherever_its_row_lies(on_gpu, width):
     row, gain = RANDOM.standard_normal((2, width)).astype(np.float16)
     x, out = np.tile(row, (8, 1)), np.zeros(8, np.float32)
@@ -228,5 +228,5 @@ def test_a_sum_has_the_same_bits_wherever_its_row_lies(on_gpu, width):
     expected = (exact.sum() + 0.25 * (-width % 1024)) / 3 + (exact * (1 + gain.astype(np.float64)))[:1024].sum()
     assert len(set(out)) == 1
     np.testing.assert_allclose(out, expected, atol=1e-4)
-    assert "pipelined in 3 stages, by asynchronous copies, realigned" in remarks_of(launched.compilation)
+    assert ("pipelined in 2 stages" in remarks_of(launched.compilation)) == (width > 1 << 15)
     assert copies_rows(launched.compilation)[-2:] == [16, 0]

@@ -37,6 +37,8 @@ class Tuning:
     shortest_copied_row_bytes: int
     widest_realigned_bytes: int  # of an element; wider ones are as fast one at a time
     skewed_fewest_elements: int  # in one thread, of a row that starts inside a chunk and feeds no dot
+    skewed_dot_elements: int  # the fewest in the result of a dot whose operands are realigned
+    skinny_dot_rows: int  # unless it has so few rows
     pipelined_row_bytes: int  # the most that a loop without dots copies in each iteration, unless it names its stages
 
     # `assign-layouts` deals a tile's elements out to threads.

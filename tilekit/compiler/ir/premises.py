@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 OVERLAPPING, NEGATIVE_DIVIDENDS = "overlapping", "negative_dividends"
 FINER_FACTS = "finer_facts"  # which a specialisation guarantees: see `rewrite.finer_facts`
+LONG_PARAMETERS = "long_parameters"  # the numbers of those that one such fact says are large
 UNBOUNDED = 1 << 64
 
 Interval = tuple[int, int]  # both ends are included

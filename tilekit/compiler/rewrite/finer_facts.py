@@ -4,24 +4,35 @@ Launches tell multiples of 16 from other numbers. Yet rows of 1,000 halves are a
 them at twice the speed of unaligned ones. Rows of 1,002 can be copied a word at a time to where a dot reads them.
 And a stride that is annotated `int` is not known to be 1 when it is.
 
-A *finer fact* is 2, 4 or 8 for a multiple of that, or 1 for the number itself. Each means more compilations where
-arguments vary, so it is kept only if some access would be worse without it; a divisor, only in a kernel with dots.
+Copying an unaligned row ahead of the loop that reads it pays only if the loop is long.
+
+A *finer fact* is 2, 4 or 8 for a multiple of that, 1 for the number itself, or `LONG` for at least that. Each means
+more compilations where arguments vary, so it is kept only where it may do good; a divisor, only in a kernel with dots.
 The front end notes them in an attribute, so that only compiled code depends on them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from tilekit.compiler.analysis.accesses import describe_access
 from tilekit.compiler.analysis.alignment import find_patterns
-from tilekit.compiler.dialects import arith, tt
-from tilekit.compiler.ir import Kernel, Value
-from tilekit.compiler.ir.premises import FINER_FACTS
+from tilekit.compiler.dialects import arith, scf, tt
+from tilekit.compiler.ir import Effect, Kernel, Value
+from tilekit.compiler.ir.premises import FINER_FACTS, LONG_PARAMETERS
 from tilekit.compiler.layout.shared import CHUNK_BYTES, WORD_BYTES
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 
 SMALL_DIVISORS = (2, 4, 8)
+LONG = 1 << 15
+
+
+def facts_about(number: int) -> tuple[int, ...]:
+    """There are none about a multiple of 16. The shortcuts for launches tell the same cases apart."""
+    lowest_bit = number & -number
+    if number == 1 or lowest_bit not in (1, *SMALL_DIVISORS):
+        return (1,) * (number == 1)
+    return (lowest_bit,) * (lowest_bit > 1) + (LONG,) * (number >= LONG)
 
 
 def apply_finer_facts(kernel: Kernel) -> None:
@@ -29,17 +40,27 @@ def apply_finer_facts(kernel: Kernel) -> None:
         parameter = kernel.body.arguments[index]
         if fact == 1:
             parameter.replace_uses(ExpressionBuilder(kernel).after_definition(parameter).constant(1, parameter.type))
+        elif fact == LONG:
+            kernel.attrs[LONG_PARAMETERS] = (*kernel.attrs.get(LONG_PARAMETERS, ()), index)
         else:
             kernel.divisibility[parameter] = fact
 
 
-def useful_facts(kernel: Kernel, offered: Mapping[int, int]) -> dict[int, int]:
-    """Of those `offered`, by the number of the parameter. `kernel` is optimised TTIR with no block accesses."""
+def useful_facts(kernel: Kernel, offered: Sequence[tuple[int, int]]) -> dict[int, int]:
+    """Of those `offered`, each with the number of its parameter. `kernel` is optimised TTIR with no block accesses."""
     parameters = kernel.body.arguments
-    ones = {index: 1 for index, fact in offered.items() if fact == 1 and _is_a_stride(parameters[index])}
-    divisors = {index: fact for index, fact in offered.items() if fact > 1}
-    has_dots = any(op.kind.dot for op in kernel.walk())
-    return ones | (_least_divisors(kernel.clone(), ones, divisors) if divisors and has_dots else {})
+    ones = {index: 1 for index, fact in offered if fact == 1 and _is_a_stride(parameters[index])}
+    if not any(op.kind.dot for op in kernel.walk()):
+        return ones | {index: LONG for index, fact in offered if fact == LONG and _ends_a_row(parameters[index])}
+    divisors = {index: fact for index, fact in offered if fact in SMALL_DIVISORS}
+    return ones | (_least_divisors(kernel.clone(), ones, divisors) if divisors else {})
+
+
+def _ends_a_row(parameter: Value) -> bool:
+    """Whether a loop that only reads runs up to it, over elements that are narrower than a word."""
+    loops = (op for op in parameter.users if op.kind is scf.FOR and op.operand("stop") is parameter)
+    bodies = (loop.blocks[0] for loop in loops if not loop.effect & Effect.WRITES_GLOBAL)
+    return any(op.kind is tt.LOAD and op.result.type.element_bytes < WORD_BYTES for body in bodies for op in body)
 
 
 def _products_of(value: Value) -> list[tuple[Value, Value]]:

@@ -16,7 +16,8 @@ It is legal if:
 2. It is not volatile, and does not ask to bypass the caches.
 
 It pays for a dot's operands, which go through shared memory anyway. Elsewhere it takes narrow elements, and a whole
-copy for each thread; and a skewed buffer pays only for a tile of one long row.
+copy for each thread. A skewed buffer costs more instructions than narrow loads do, and pays only where it also saves
+waits: at best for a tile of one long row, and each pass says when.
 """
 
 from __future__ import annotations

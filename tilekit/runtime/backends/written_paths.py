@@ -7,7 +7,7 @@ argument types, with the kernel's own signature, and `kernel[grid]` is that func
         if extra or type(x) is not Tensor or type(n) is not int or type(BLOCK) is not int:
             return older(grid, x, n, BLOCK, *extra, **options)
         address = x.data_ptr()
-        entry = table[x.dtype, not address % 16, n % 16 and (n == 1 or n & -n | 16), BLOCK, options]
+        entry = table[x.dtype, not address % 16, n % 16 and (n == 1 or n & -n | ...), BLOCK, options]
         ...  # the back end's own lines, which pack the numbers and launch
 
 The key holds all that `specialize` looks at. Anything unforeseen, any mistake included, goes to the function written
@@ -24,6 +24,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from tilekit.compiler.frontend.source.function import KernelFunction
+from tilekit.compiler.rewrite.finer_facts import LONG
 from tilekit.language import constexpr, dtypes
 from tilekit.runtime.arguments.parameters import KernelParam
 from tilekit.runtime.arguments.specialize import constant_key
@@ -188,7 +189,7 @@ class ShortcutWriter(abc.ABC):
             narrower = dtypes.int32 if dtype is dtypes.int64 else dtypes.int64
             self.guards.append(f"{narrower.get_int_min_value()} <= {code} <= {narrower.get_int_max_value()}")
         if param.specializes_alignment:
-            self.key.append(f"{code} % 16 and ({code} == 1 or {code} & -{code} | 16)")  # its lowest bit
+            self.key.append(f"{code} % 16 and ({code} == 1 or {code} & -{code} | (16 if {code} < {LONG} else 32))")
         elif param.specializes_one:
             self.key.append(f"{code} == 1")
 

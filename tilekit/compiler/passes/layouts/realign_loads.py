@@ -11,8 +11,8 @@ It is legal if:
 2. Between it and the wait there are only other loads, and ops without effects. Those that use it move behind the wait.
 
 It pays where `row_copies` says so, in a kernel whose shared memory is not taken up by dots. A loop that only reads is
-left to `pipeline-loads`. What every program reads alike, such as a norm's weights, goes through the cache, and is
-copied only along with a skewed row.
+left to `pipeline-loads`. A skewed row is copied only outside loops, and only if there is another to share its wait.
+What every program reads alike, such as a norm's weights, goes through the cache, and is not copied on its own.
 """
 
 from __future__ import annotations
@@ -36,17 +36,17 @@ def realign_loads(kernel: Kernel) -> None:
         return
     builder, patterns = ExpressionBuilder(kernel), find_patterns(kernel)
     copies = {load: copy for load in loads if (copy := paying_row_copy(load, patterns, kernel))}  # rule 1
-    common = (
-        [load for load in copies if not _differs_by_program(load)] if any(op.kind in _WHO_RUNS for op in ops) else []
-    )
-    is_needed = any(copy.is_skewed for load, copy in copies.items() if load not in common)
-    for load in common:
-        if is_needed:
-            load.attrs.setdefault("cache", ".ca")
-        else:
-            del copies[load]
+    copies = {load: copy for load, copy in copies.items() if not (copy.is_skewed and loop_around(load))}
+    is_one_program = not any(op.kind in _WHO_RUNS for op in ops)
+    own = {load for load in copies if is_one_program or _differs_by_program(load)}
     while copies:
-        _copy_together(builder, next(iter(copies)), copies)
+        first = next(iter(copies))
+        last, late = _group_from(first, copies)
+        group = {load: copies.pop(load) for load in late if load in copies}
+        if not own.isdisjoint(group) and (len(group) > 1 or not group[first].is_skewed):
+            for load in group.keys() - own:
+                load.attrs.setdefault("cache", ".ca")
+            _copy_together(builder, group, last, late)
 
 
 def _is_in_reading_loop(load: Op) -> bool:
@@ -87,16 +87,14 @@ def _group_from(first: Op, copies: dict[Op, RowCopy]) -> tuple[Op, list[Op]]:
     return last, late[:count]
 
 
-def _copy_together(builder: ExpressionBuilder, first: Op, copies: dict[Op, RowCopy]) -> None:
-    """Takes from `copies` those that can share a wait with `first`."""
-    (last, late), buffers = _group_from(first, copies), dict[Op, Value]()
-    for load in filter(copies.__contains__, late):
-        copy = copies.pop(load)
+def _copy_together(builder: ExpressionBuilder, group: dict[Op, RowCopy], last: Op, late: list[Op]) -> None:
+    buffers = dict[Op, Value]()
+    for load, copy in group.items():
         buffers[load] = builder.before(load).value(ttg.ALLOC, [], copy.buffer_type(load.result.type, builder.kernel))
         buffers[load].name = f"{load.result.name}.rows" if load.result.name else "rows"
         start_copy(builder, load, load.pointer, load.mask, buffers[load])
         builder.kernel.remark(load, f"made by asynchronous copies, {copy.summary}", kind=RemarkKind.ACCESS_WIDTH)
-    builder.after(last, source=first).create(ttg.ASYNC_COMMIT)
+    builder.after(last, source=late[0]).create(ttg.ASYNC_COMMIT)
     builder.create(ttg.ASYNC_WAIT, pending=0)
     for op in late:
         op.detach()

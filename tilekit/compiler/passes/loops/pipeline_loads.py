@@ -27,6 +27,8 @@ It is legal if:
 It pays with two stages or more. A program of very few warps hides its waits mostly behind other programs. If two
 buffers would leave room for too few of those, the load gets one, which is filled again at the end of each iteration,
 after a second barrier.
+
+A loop without dots is pipelined if it names its stages, or in two stages if it only reads a long unaligned row.
 """
 
 from __future__ import annotations
@@ -40,8 +42,10 @@ from tilekit.compiler.analysis.buffers import tile_bytes
 from tilekit.compiler.analysis.slices import innermost_loops, is_local, loads_feeding_dots, loop_around, sources
 from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Effect, Kernel, Op, RemarkKind, Value, scalar
+from tilekit.compiler.ir.premises import LONG_PARAMETERS
 from tilekit.compiler.layout.shared import CHUNK_BYTES
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
+from tilekit.compiler.rewrite.finer_facts import LONG
 from tilekit.compiler.rewrite.lookahead import Lookahead
 from tilekit.compiler.rewrite.loops import carry, set_next
 from tilekit.compiler.rewrite.multi_buffers import multi_buffer_for, stages_of, view
@@ -74,14 +78,14 @@ def pipeline_loads(kernel: Kernel) -> None:
     ops = kernel.walk()
     candidates = {loop: _candidates(loop) for loop in innermost_loops(ops)}
     _explain_misplaced_loads(kernel, ops, candidates)
-    has_dots = any(op.kind.dot for op in ops)
-    rows = {loop: _long_rows(kernel, loop) for loop, loads in candidates.items() if not loads and not has_dots}
+    rows = {loop: _long_rows(kernel, loop) for loop, loads in candidates.items() if not loads}
     if not any((*candidates.values(), *rows.values())):
         return
     patterns = find_patterns(kernel)
-    candidates |= {
-        loop: [each for each in loads if paying_row_copy(each, patterns, kernel)] for loop, loads in rows.items()
-    }
+    for loop, loads in rows.items():
+        candidates[loop] = [each for each in loads if paying_row_copy(each, patterns, kernel)]
+        if candidates[loop]:
+            loop.attrs["num_stages"] = min(2, kernel.options.num_stages)
     chosen = {loop: _choose(kernel, loop, loads, patterns) for loop, loads in candidates.items() if loads}
     for loop, copies in chosen.items():
         if copies:
@@ -100,7 +104,23 @@ def _long_rows(kernel: Kernel, loop: Op) -> list[Op]:
     """What a loop that only reads may gain from copying whole, if its rows prove unaligned."""
     loads = [op for op in loop.blocks[0] if op.kind is tt.LOAD and may_pay_alone(op, kernel)]
     is_small = sum(tile_bytes(load.result.type) for load in loads) <= kernel.machine.tuning.pipelined_row_bytes
-    return loads if is_small and not loop.effect & Effect.WRITES_GLOBAL else []
+    return loads if is_small and _reads_a_long_row(kernel, loop) else []
+
+
+def _reads_a_long_row(kernel: Kernel, loop: Op) -> bool:
+    """The launch says so only of a kernel without dots."""
+    ends = (kernel.body.arguments[index] for index in kernel.attrs.get(LONG_PARAMETERS, ()))
+    step = arith.constant_of(loop.operand("step")) or LONG
+    is_long = loop.operand("stop") in ends and step * kernel.machine.tuning.prefetch_fewest_iterations <= LONG
+    return is_long and not loop.effect & Effect.WRITES_GLOBAL
+
+
+def _pays_to_skew(kernel: Kernel, loop: Op, dot: Op | None) -> bool:
+    """Realigning costs as much for each element as a narrow load. A dot must be large, or else mostly wait."""
+    if dot is None:
+        return _reads_a_long_row(kernel, loop)
+    type, tuning = dot.result.type, kernel.machine.tuning
+    return type.numel >= tuning.skewed_dot_elements or type.shape[-2] <= tuning.skinny_dot_rows
 
 
 def _decline(kernel: Kernel, load: Op, reason: str, missed: bool = False) -> None:
@@ -129,8 +149,9 @@ def _choose(kernel: Kernel, loop: Op, loads: list[Op], patterns: Patterns) -> di
         access = describe_access(load, patterns, kernel.machine.access_bytes)
         rows = (row_copy_for if load in operands else paying_row_copy)(load, patterns, kernel)
         width_bytes = access.width * load.result.type.element_bytes
-        if rows and rows.is_skewed and width_bytes >= kernel.machine.smallest_copy_bytes:
-            rows = None  # narrow copies leave the tile where a dot can read it
+        is_copyable = width_bytes >= kernel.machine.smallest_copy_bytes  # to where a dot can read it
+        if rows and rows.is_skewed and (is_copyable or not _pays_to_skew(kernel, loop, operands.get(load))):
+            rows = None
         if stages_of(loop, kernel) < 2:
             _decline(kernel, load, "there is only one stage")
         elif load in addresses:  # rule 3
