@@ -18,7 +18,7 @@ from suites import SUITES
 from workloads import Config, Workload, random
 
 _CALLS, _REPLAYS, _WARM_UPS = 5, 9, 2
-_COOL_DOWN_SECONDS = 0.1  # the same for every contender, because clocks sag under sustained matrix work
+_COOL_DOWN_SECONDS, _REST = 0.1, 5  # clocks sag under matrix work, so the card rests 5 times as long, up to 0.1 s
 
 
 def replay_ms(work: Callable[[], Any]) -> float:
@@ -34,7 +34,7 @@ def replay_ms(work: Callable[[], Any]) -> float:
         end.record()
         end.synchronize()
         times.append(begin.elapsed_time(end) / _CALLS)
-    time.sleep(_COOL_DOWN_SECONDS)
+    time.sleep(min(_COOL_DOWN_SECONDS, _REST * _CALLS * sum(times) / 1000))
     return statistics.median(times[_WARM_UPS:])
 
 
