@@ -39,6 +39,7 @@ class Resources:
     buffers: Sequence[Buffer] = ()
     facts: Sequence[tuple[str, str]] = ()
     footnote: str = ""
+    packed: int = 1  # programs in the thread block that `threads` and `shared_bytes` are of
 
 
 def resources_of(compilation: Compilation, ttgir: Listing) -> Resources:
@@ -55,11 +56,11 @@ def resources_of(compilation: Compilation, ttgir: Listing) -> Resources:
         places = places_of(compilation.origins, each.origin)
         buffers.append(Buffer(each.purpose, each.size, each.offset, places, first_rows[live[0]], last_rows[live[-1]]))
     plan, binary = compilation.plan, compilation.binary
+    block = compilation.target_name, plan.threads, plan.shared_bytes
+    packed = plan.blocks.side_by_side if plan.blocks else 1
     if binary is None:
-        advice = compilation.gpu.toolchain.assembler_advice
-        return Resources(compilation.target_name, plan.threads, plan.shared_bytes, None, None, buffers, (), advice)
-    figures = plan.threads, plan.shared_bytes, binary.registers, binary.spill_bytes
-    return Resources(compilation.target_name, *figures, buffers, binary.facts)
+        return Resources(*block, None, None, buffers, (), compilation.gpu.toolchain.assembler_advice, packed)
+    return Resources(*block, binary.registers, binary.spill_bytes, buffers, binary.facts, packed=packed)
 
 
 def _positions_when_placed(compilation: Compilation) -> dict[Op, int]:
@@ -89,7 +90,8 @@ def _shared_limit(resources: Resources) -> int | None:
 
 def _figures(resources: Resources) -> Iterator[tuple[str, str]]:
     if resources.threads is not None:
-        yield "Threads", f"{resources.threads} per program"
+        sharing = f", {resources.packed} programs to a block" * (resources.packed > 1)
+        yield "Threads", f"{resources.threads // resources.packed} per program{sharing}"
     if resources.shared_bytes is not None:
         limit = _shared_limit(resources)
         share = f" of {limit:,} ({resources.shared_bytes / limit:.0%})" if limit else ""
@@ -109,8 +111,8 @@ def _occupancy(resources: Resources) -> Iterator[tuple[str, str]]:
         return
     target = GPUS[resources.target]
     occupancy = target.occupancy(threads, registers, shared)
-    programs = occupancy.programs
-    resident, simds = programs * threads // target.info.warp_size, target.multiprocessor.simds
+    programs = occupancy.programs * resources.packed
+    resident, simds = occupancy.programs * threads // target.info.warp_size, target.multiprocessor.simds
     warps = f"{resident} of {target.multiprocessor.warps} warps" + (
         f" ({resident / simds:g} per SIMD)" if simds else ""
     )

@@ -86,6 +86,13 @@ def test_shortcuts_pass_what_the_general_path_passes(general_launches):
     assert DRIVER.launches[-len(calls) :] == DRIVER.launches[-2 * len(calls) : -len(calls)]
 
 
+def test_shortcuts_tell_apart_all_that_a_kernel_may_be_specialised_on(general_launches):
+    kernel, out, values = tilekit.jit(put), on_gpu(torch.zeros(4)), [1, 3, 6, 12, 24, 48, 40001, 40002]
+    for value in values + [each + 16 for each in values[1:]]:
+        kernel[(1,)](out, value)
+    assert len(general_launches) == len(values)
+
+
 def test_a_shortcut_leaves_mistakes_to_the_general_path():
     kernel, out = tilekit.jit(put), on_gpu(torch.zeros(4))
     kernel[(1,)](out, 5)
