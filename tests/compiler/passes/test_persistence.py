@@ -128,6 +128,47 @@ def test_an_operand_that_a_program_loads_once_is_fetched_during_the_one_before(s
 
 
 @tilekit.jit
+def with_a_loop_between_two_operands(q, p, k, out, K):
+    square = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    own = tl.program_id(0) * 4096 + square
+    queries = tl.load(q + own)
+    total = queries.to(tl.float32)
+    for start in range(0, K, 64):
+        keys = tl.load(k + start * 64 + square)
+        total = tl.dot(keys, keys, total)
+    queries *= tl.load(p + own)
+    for start in range(0, K, 64):
+        total = tl.dot(queries, tl.load(k + start * 64 + square), total)
+    tl.store(out + own, total)
+
+
+def test_one_operand_may_be_needed_long_before_the_next_of_its_dot_is_fetched(backend):
+    q, p, k, out = whole(192, 64), whole(192, 64), whole(17, 64, 64), np.zeros((192, 64), np.float32)
+    with_a_loop_between_two_operands[(3,)](q, p, k, out, 17 * 64, num_stages=15)
+    keys = k.astype(np.float32)
+    np.testing.assert_array_equal(out, q + np.tile((keys @ keys).sum(0), (3, 1)) + (q * p) @ keys.sum(0))
+
+
+@tilekit.jit
+def as_wide_as_the_grid(a, b, c, unrelated, also_unrelated, K):
+    rows, columns = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    own = rows * (tl.num_programs(0) * 64) + tl.program_id(0) * 64 + columns
+    total = tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        right = tl.load(b + start * tl.num_programs(0) * 64 + own)
+        total = tl.dot(tl.load(a + rows * 256 + start + columns), right, total)
+    tl.store(c + own, total)
+
+
+@pytest.mark.parametrize("programs", [2, 3])
+def test_a_stride_may_come_from_the_size_of_the_grid(programs, backend):
+    a, b, c = whole(64, 256), whole(256, 64 * programs), np.zeros((64, 64 * programs), np.float32)
+    as_wide_as_the_grid[(programs,)](a, b, c, 16, 16, 256, **ALONE)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    assert BY_TMA in remarks_of(compiled(as_wide_as_the_grid, a, b, c, 16, 16, 256, **ALONE))
+
+
+@tilekit.jit
 def with_residual(a, b, residual, c, K):
     square = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :]
     own, depth = tl.program_id(0) * 128 * 128 + square, tl.arange(0, 64)

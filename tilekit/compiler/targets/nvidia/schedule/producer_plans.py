@@ -167,8 +167,9 @@ def _add_outer_loop(builder: ExpressionBuilder, plan: Plan, patterns: Patterns) 
         return
     loads = {load: dot for load, dot in loads_feeding_dots(outer).items() if loop_around(dot) in loops}
     if fetches := _fetches(builder, loads, patterns):
-        # One slow copy for each tile is no reason for a launch to do without TMA.
-        fetches = [each._replace(box=each.box._replace(worthwhile=())) for each in fetches]
+        # One slow copy for each tile is no reason for a launch to do without TMA. Each has barriers of its own, since
+        # the consumer may need one before a loop that the producer must get through to reach the next.
+        fetches = [each._replace(box=each.box._replace(worthwhile=()), group=own) for own, each in enumerate(fetches)]
         operands = _operands_in(outer)
         stages = 2 if any(each.load.result in operands for each in fetches) else 1
         added, budget = {_shape(stages, fetches, True): {outer: fetches}}, _budget(kernel, loops, _planned_bytes(plan))

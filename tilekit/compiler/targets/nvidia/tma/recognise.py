@@ -21,7 +21,7 @@ from tilekit.compiler.ir import Op, Value, scalar
 from tilekit.compiler.layout.shared import CHUNK_BYTES
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 from tilekit.compiler.targets.cuda_plan import Affine
-from tilekit.compiler.targets.nvidia.tma.tensor_maps import NotABox, check_window, on_host
+from tilekit.compiler.targets.nvidia.tma.tensor_maps import GRID_AXES, NotABox, check_window, on_host
 from tilekit.language import dtypes
 
 _ONE, _MINUS_ONE = Affine(1), Affine(-1)
@@ -180,6 +180,12 @@ class _Finder:
         for factor, indices in number.terms:
             term = self._number(factor)
             for index in indices:
-                term = builder.apply(arith.MUL, term, builder.cast(builder.kernel.body.arguments[index], dtypes.int64))
+                term = builder.apply(arith.MUL, term, builder.cast(self._known_to_host(index), dtypes.int64))
             total = builder.apply(arith.ADD, total, term)
         return total
+
+    def _known_to_host(self, index: int) -> Value:
+        """An argument, or for an index below zero a size of the grid, as `on_host` numbers them."""
+        if index < 0:
+            return self.builder.value(tt.NUM_PROGRAMS, [], scalar(dtypes.int32), axis=index + GRID_AXES)
+        return self.builder.kernel.body.arguments[index]

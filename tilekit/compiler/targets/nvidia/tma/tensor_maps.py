@@ -16,6 +16,7 @@ from tilekit.compiler.layout.shared import BANK_ROW_BYTES, CHUNK_BYTES
 from tilekit.compiler.targets.cuda_plan import Affine, TensorMap
 
 REACH_SHIFTS, REACH_SIZE = (4, 34), 1 << 30
+GRID_AXES = 3  # whose sizes follow the arguments, and are counted from the end
 _MOST_AXES, _LARGEST_BOX = 5, 256
 
 
@@ -33,7 +34,7 @@ def on_host(value: Value) -> Affine | None:
     if op.kind is arith.CONSTANT:
         return Affine(op.attrs["value"])
     if op.kind is tt.NUM_PROGRAMS:
-        return Affine(0, ((1, (op.attrs["axis"] - 3,)),))
+        return Affine(0, ((1, (op.attrs["axis"] - GRID_AXES,)),))
     if op.kind not in (arith.ADD, arith.SUB, arith.MUL, arith.CAST, tt.HINT, tt.SPLAT):
         return None
     first, second = on_host(op.operands[0]), on_host(op.operands[1]) if len(op.operands) > 1 else Affine(0)
