@@ -230,3 +230,13 @@ def test_a_sum_has_the_same_bits_wherever_its_row_lies(on_gpu, width):
     np.testing.assert_allclose(out, expected, atol=1e-4)
     assert ("pipelined in 2 stages" in remarks_of(launched.compilation)) == (width > 1 << 15)
     assert copies_rows(launched.compilation)[-2:] == [16, 0]
+
+
+def test_a_host_buffer_may_start_inside_a_chunk(on_gpu):
+    x, out = (
+        np.frombuffer(bytearray(8192), np.float16, 2050, offset=6).reshape(2, 1025),
+        np.zeros((2, 1024), np.float32),
+    )
+    x[:] = whole(2, 1025)
+    assert copies_rows(add_rows[(2,)](x, x, out, 1025, 1025, "plain", 1, 1024, num_warps=1).compilation) == [16, 16]
+    np.testing.assert_array_equal(out, 3 * x[:, :1024])

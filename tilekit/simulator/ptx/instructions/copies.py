@@ -15,6 +15,8 @@ from tilekit.simulator.ptx.operands import Operation
 from tilekit.simulator.ptx.scalars import U32
 from tilekit.simulator.shared import Access
 
+_CHUNK_BYTES = 16
+
 
 def fetch(machine: PtxMachine, access: Access, present: Array, filler: Array | None = None) -> Array:
     """Read the first `present` bytes at each global address. The rest are zero, or `filler`."""
@@ -31,6 +33,24 @@ def fetch(machine: PtxMachine, access: Access, present: Array, filler: Array | N
         rows = ragged[rows]
         by_byte = Access(access.site, access.threads[rows], access.addresses[rows] + offsets, 1)
         values.view(np.uint8)[rows * access.size + offsets] = spaces.load(machine, "global", by_byte, is_counted=False)
+    return values
+
+
+def _fetch_chunks(machine: PtxMachine, access: Access, present: Array) -> Array:
+    """On a GPU no allocation starts inside a chunk. One on the host may, and then what lies before it reads as zero."""
+    try:
+        return fetch(machine, access, present)
+    except Fault as fault:
+        addresses, counts = access.addresses.tolist(), present.tolist()
+        ends = (machine.device.memory.storage_at(at + count - 1) for at, count in zip(addresses, counts, strict=True))
+        firsts = np.array([each.address if each else 0 for each in ends]) - access.addresses.astype(np.int64)
+        is_cut = (firsts > 0) & (present > 0)
+        if fault.code != "out-of-bounds" or access.size != _CHUNK_BYTES or not is_cut.any():
+            raise
+    values, places = fetch(machine, access, present * ~is_cut), np.arange(access.size)
+    rows, offsets = (is_cut[:, None] & (firsts[:, None] <= places) & (places < present[:, None])).nonzero()
+    by_byte = Access(access.site, access.threads[rows], access.addresses[rows] + offsets, 1)
+    values.view(np.uint8)[rows * access.size + offsets] = spaces.load(machine, "global", by_byte, is_counted=False)
     return values
 
 
@@ -54,7 +74,7 @@ def _copy(op: Operation) -> PtxStep:
         reads = Access(site, lanes.threads, origin.of(strand), size)
         actors = machine.clocks.actor(COPIES, lanes.warps)
         writes = Access(site, lanes.threads, target.of(strand), size, actors)
-        spaces.store(machine, "shared", writes, fetch(machine, reads, present))
+        spaces.store(machine, "shared", writes, _fetch_chunks(machine, reads, present))
         if machine.device.profile is not None and (live := present > 0).any():
             spaces.count(machine, "global", reads.part(live))
 
