@@ -1,5 +1,7 @@
 """Blocks that run one program after another, and stores that go on in the background."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -125,6 +127,16 @@ def test_an_operand_that_a_program_loads_once_is_fetched_during_the_one_before(s
     with_queries[(5,)](q, k, out, 256, scale, num_stages=15)
     np.testing.assert_array_equal(out, scale * q.astype(np.float32) @ k.reshape(4, 64, 64).sum(0))
     assert f"{remark}, by a producer warp" in remarks_of(compiled(with_queries, q, k, out, 256, scale, num_stages=15))
+
+
+def test_a_stage_that_threads_have_just_read_is_released_behind_a_fence():
+    """TMA could otherwise overwrite it before those reads have ended. Stages that only dots read need none."""
+    arguments = whole(320, 64), whole(256, 64), np.zeros((320, 64), np.float32), 256
+    for scale, fenced in (1, 0), (2, 1):
+        ptx = compiled(with_queries, *arguments, scale, num_stages=15).text("ptx")
+        steps = " ".join(re.findall(r"ldmatrix|ld\.shared|wgmma|fence\.proxy|mbarrier\.arrive", ptx))
+        assert len(re.findall(r"(ldmatrix|ld\.shared) fence\.proxy mbarrier\.arrive", steps)) == fenced
+        assert not re.search(r"(ldmatrix|ld\.shared) mbarrier\.arrive|wgmma fence\.proxy mbarrier", steps)
 
 
 @tilekit.jit

@@ -15,6 +15,7 @@ from tilekit.compiler.lowering.state import MaybeRefs, Refs
 from tilekit.compiler.targets.nvidia.gpus import WARP_SIZE, Feature, gpu_of
 from tilekit.compiler.targets.nvidia.ptx.assembly import Assembly
 from tilekit.compiler.targets.nvidia.ptx.lowering import NvidiaLowering, lowers
+from tilekit.compiler.targets.nvidia.schedule.running_dots import may_overtake_a_read
 
 ARRIVAL, _BARRIER_BYTES = 32, 8
 _PING_PONG_BARRIER = 14  # and the next
@@ -60,7 +61,7 @@ def _wait(lowering: NvidiaLowering, op: Op, barrier: Refs, parity: Refs) -> None
 
 @lowers(ttg.BARRIER_ARRIVE)
 def _arrive(lowering: NvidiaLowering, op: Op, barrier: Refs, condition: MaybeRefs = (1,)) -> None:
-    if "group" in op.attrs and not gpu_of(lowering.kernel).has(Feature.WGMMA):
+    if "group" in op.attrs and (not gpu_of(lowering.kernel).has(Feature.WGMMA) or may_overtake_a_read(op)):
         lowering.instruction("fence.proxy.async.shared::cta;")  # threads have read the stage, and TMA will write it
     lowering.barrier(within_warp=True)
     asm, share = Assembly(lowering.code), op.attrs["count"] * ARRIVAL // lowering.warps

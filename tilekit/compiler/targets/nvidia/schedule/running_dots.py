@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from tilekit.compiler.analysis.buffers import allocations_of
+from tilekit.compiler.analysis.slices import sources
 from tilekit.compiler.dialects import tt, ttg
 from tilekit.compiler.ir import Op, Value
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
@@ -70,6 +73,14 @@ def releases_in(loop: Op) -> list[Op]:
 def reads_stage_of(release: Op, op: Op) -> bool:
     readers = (each for each in op.walk() if each.kind in _READERS)
     return any(group_of(operand) == release.attrs["group"] for reader in readers for operand in reader.operands)
+
+
+def may_overtake_a_read(release: Op) -> bool:
+    """Whether threads have asked for data from its stage that no dot has used yet, so that it may not have arrived."""
+    earlier = [each for op in takewhile(lambda op: op is not release, release.block) for each in op.walk()]
+    operands = (each for op in earlier if op.kind is ttg.ASYNC_DOT for each in op.operands)
+    used = sources(operands, lambda op: op.kind is not ttg.LOCAL_LOAD and not op.kind.control_flow)
+    return any(op.kind is ttg.LOCAL_LOAD and reads_stage_of(release, op) and op.result not in used for op in earlier)
 
 
 def release_after(release: Op, last: Op) -> None:
