@@ -64,7 +64,7 @@ class Search:
         is_owed = _floor_us(base) < _FAR_OFF * base.time_us  # one try, however long the kernel
         self.is_cut_short = _floor_us(base) <= _AT_THE_LIMIT * base.time_us and bool(base.sampled.workload.programs)
         untried = self._edits()
-        while self.is_cut_short and self._budget > (0 if is_owed else base.code.size + _FIXED_LINES):
+        while self.is_cut_short and self._budget > (0 if is_owed else (1 + _ASSEMBLING) * base.code.size):
             edit, is_owed = next(untried, None), False
             self.is_cut_short = edit is not None
             found += self._followed(edit) if edit else []
