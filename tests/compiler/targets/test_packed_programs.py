@@ -126,3 +126,14 @@ def test_code_for_a_launch_by_other_means_keeps_its_blocks():
     for compilation in compiled(centre, x, x.copy(), 256, 256, keep_blocks=True), compile_ahead(source).compilation:
         assert (compilation.plan.blocks, compilation.plan.threads) == (None, 128)
     assert compile_ahead(source, options={"keep_blocks": False}).compilation.plan.blocks.programs > 1
+
+
+@tilekit.jit
+def commonest(x, counts):
+    numbers = tl.load(x + tl.program_id(0) * 32 + tl.arange(0, 32))
+    tl.store(counts + tl.program_id(0), tl.max(tl.histogram(numbers, 8192)))
+
+
+def test_a_small_program_with_a_large_scratch_keeps_its_block():
+    plan = compiled(commonest, np.zeros(64, np.int32), np.zeros(2, np.int32), num_warps=1).plan
+    assert (plan.blocks, plan.shared_bytes) == (None, 8192 * 4)

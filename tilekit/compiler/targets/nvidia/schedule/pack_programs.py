@@ -13,6 +13,7 @@ It is legal if:
 2. It has no inline PTX, which may ask for its thread's number or wait for the block, and no warps with roles.
 3. It cannot wait for another program, which takes a loop. A barrier is only for the program's own warp.
 4. If the choice depends on the grid, results do not: the number of warps decides the order in which a sum is taken.
+5. Shared memory has room for the scratch of all of a block's programs.
 
 It pays if every tile that the kernel moves is small, and there is so little to compute that a small grid, whose
 programs have their multiprocessors to themselves, hardly misses the other warps. A loop may compute any amount, so
@@ -38,6 +39,8 @@ from tilekit.compiler.rewrite.programs import (
 )
 from tilekit.compiler.targets.nvidia.gpus import WARP_SIZE, gpu_of
 
+_TILES_OF_SCRATCH = 3  # allowed for each program, since layouts are not yet known
+
 
 def pack_programs(kernel: Kernel) -> None:
     """Run each of a kernel's small programs on one warp, and several of them in a block."""
@@ -49,12 +52,13 @@ def pack_programs(kernel: Kernel) -> None:
         return
     if any(op.kind.dot for op in ops) or (has_loops and combines):  # rule 4
         return
+    count = tuning.packed_programs * (2 if largest <= WARP_SIZE * WORD_BYTES else 1)
     reason = obstacle_to_remapping(kernel) or obstacle_to_changing_warps(kernel)  # rules 1 and 2
+    reason = reason or _lack_of_room(kernel, ops, count)  # rule 5
     if reason := reason or (obstacle_to_reordering(kernel) if has_loops else _drawback(kernel, ops)):  # rule 3
         kernel.remark(ids[0], f"each small program has a block to itself: {reason}", kind=RemarkKind.SCHEDULING)
         return
     fewest = tuning.packed_loops_fewest_programs if has_loops else 0
-    count = tuning.packed_programs * (2 if largest <= WARP_SIZE * WORD_BYTES else 1)
     kernel.options = replace(kernel.options, num_warps=1)
     declare_blocks(kernel, ThreadBlocks(count, axes=axes_read(kernel), fewest=fewest, by_warps=True))
     message = f"each program is so small that it runs on one warp, {count} to a block"
@@ -63,6 +67,12 @@ def pack_programs(kernel: Kernel) -> None:
 
 def _bytes_moved(access: Op) -> int:
     return tile_bytes((access.result if access.results else access.operand("value")).type)
+
+
+def _lack_of_room(kernel: Kernel, ops: list[Op], count: int) -> str | None:
+    made = (tile_bytes(each.type) for op in ops for each in op.results if not each.type.dtype.is_ptr())
+    fits = count * _TILES_OF_SCRATCH * max(made, default=0) <= kernel.machine.shared_memory_bytes
+    return None if fits else "it computes a tile that is too large to share a block"
 
 
 def _drawback(kernel: Kernel, ops: list[Op]) -> str | None:
