@@ -25,7 +25,7 @@ class Retargeted(NvidiaTarget):
         kernels_with.update(word for word in COUNTED if any(word in line.text for line in lines))
         return [line._replace(text=line.text.replace(".target sm_120a", ".target sm_90a")) for line in lines]
 
-    def assemble(self, assembly):
+    def assemble(self, assembly, llvm_ir=None):
         return HOPPER.assemble(assembly)
 
 
