@@ -48,16 +48,3 @@ def test_the_order_of_a_split_program(seed, backend_name, tmp_path, monkeypatch)
                 np.testing.assert_array_equal(memory_after(kernel, program, overlap), expected, f"overlap {overlap}")
         except OutOfResources as refusal:
             pytest.skip(str(refusal).partition("\n")[0])
-
-
-@pytest.mark.parametrize("seed", seeds(quick=6))
-def test_multicast_where_it_would_not_pay(seed, backend_name, tmp_path, monkeypatch):
-    monkeypatch.setattr("tilekit.compiler.targets.nvidia.clusters.multicast._drawback", lambda _: None)
-    if backend_name == "cuda":
-        monkeypatch.setattr("tilekit.runtime.backends.cuda.kernels.CudaKernel._most_without_pairs", lambda _: 1)
-    monkeypatch.setenv("TILEKIT_CACHE_DIR", str(tmp_path))
-    program = random_program(3 * seed)  # every third is like a tuned kernel, and so has a producer warp
-    try:
-        assert_agrees(backend_name, kernel_of(program, seed, tmp_path, monkeypatch), program.options)
-    except OutOfResources as refusal:
-        pytest.skip(str(refusal).partition("\n")[0])

@@ -98,11 +98,12 @@ def reverse_twice(x, scratch):
 
 
 @pytest.mark.parametrize("backend_name", BACKENDS)
-def test_one_block_reads_what_another_wrote(backend_name):
+def test_a_program_that_reads_another_part_of_what_it_wrote_stays_whole(backend_name):
     x, scratch = np.arange(1024, dtype=np.int32), np.zeros(1024, np.int32)
     with running_on(backend_name):
         reverse_twice[(1,)](x, scratch, num_ctas=2)
     assert x.tolist() == list(range(2, 2050, 2))
+    assert "would have to wait" in remarks_of(compiled(reverse_twice, x, scratch, num_ctas=2))
 
 
 @tilekit.jit

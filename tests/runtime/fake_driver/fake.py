@@ -15,7 +15,6 @@ from tilekit.simulator import TensorMapValue, simulate
 INVALID_VALUE, INVALID_IMAGE, INVALID_CONTEXT, INVALID_PTX = 1, 200, 201, 218
 ATTRIBUTES = {75: 9, 76: 0, 97: 232_448, 16: 132, 39: 2048, 38: 50 << 20, 13: 1_980_000, 36: 2_619_000, 37: 5120}
 ATTRIBUTES |= {1: 1024, 10: 32, 82: 65_536}
-CLUSTER_SHAPE = 4
 PARAMETER = re.compile(r"\.param[^,)]*?\.([bsuf])(\d+)\b[^,)\[]*(?:\[(\d+)\])?")
 LONGS, INTS = ctypes.POINTER(c_uint64), ctypes.POINTER(c_uint32)
 MAP = struct.Struct("<4Q5Q4Q5I")  # element bytes, rank, address, swizzle bytes, sizes, strides, box
@@ -66,7 +65,6 @@ class FakeDriver:
         self.homes = {}  # the device of each allocation that is not on device 0
         self.order = []  # launches and waits
         self.needs_ptx = "8.0"
-        self.lone_multiprocessors = 0  # that can be in no cluster
         self._thread, self._callbacks, self._clock = threading.local(), {}, 0.0
         self._look_up = ctypes.CFUNCTYPE(c_int, ctypes.c_char_p, c_void_p)(self._find)
         library = ctypes.CDLL("libcuda.so.1")
@@ -244,13 +242,6 @@ class FakeDriver:
     def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, result, function, threads, shared):
         put(result, c_int, min(2048 // threads, (ATTRIBUTES[97] + 1024) // (shared + 1024)))
 
-    @takes(c_void_p, c_void_p, c_void_p)
-    def cuOccupancyMaxActiveClusters(self, result, function, config):
-        threads, shared, attributes = struct.unpack("12xI8xI12xP", string_at(config, 48))
-        _, size = struct.unpack("I4xi", string_at(attributes, 12))
-        each = min(2048 // threads, (ATTRIBUTES[97] + 1024) // (shared + 1024))
-        put(result, c_int, each * (132 - self.lone_multiprocessors) // size)
-
     @takes(c_void_p, c_int, c_int)
     def cuFuncSetAttribute(self, function, attribute, value):
         if attribute != 8 or value > ATTRIBUTES[97]:
@@ -306,7 +297,6 @@ class FakeDriver:
             entry=launched.function.name,
             threads=launched.threads,
             shared_bytes=launched.shared_bytes,
-            cluster=next(((size, 1, 1) for kind, size in launched.attributes if kind == CLUSTER_SHAPE), None),
             tensor_maps=[decode_map(value) for value in launched.parameters if len(value) == 128],
         )
 

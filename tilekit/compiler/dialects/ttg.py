@@ -103,14 +103,8 @@ def _tasks_rule(op: Op) -> str | None:
 
 BLOCK_ID = define("ttg.block_id", "this thread block's index, where blocks are not programs", gives(1))
 NUM_BLOCKS = define("ttg.num_blocks", "how many thread blocks the launch starts", gives(1))
-CLUSTER_RANK = define("ttg.cluster_rank", "this thread block's index in its cluster", gives(1))
-CLUSTER_SIZE = define("ttg.cluster_size", "how many thread blocks the cluster has", gives(1))
 CLUSTER_ARRIVE = define(
-    "ttg.cluster_arrive",
-    "arrive at the cluster's barrier; if it `releases`, earlier accesses come before what follows the others' wait",
-    gives(0),
-    Effect.OTHER,
-    attributes={"releases": FLAG},
+    "ttg.cluster_arrive", "arrive at the cluster's barrier, ordering no access", gives(0), Effect.OTHER
 )
 CLUSTER_WAIT = define(
     "ttg.cluster_wait", "wait until every warp of the cluster has arrived, or has ended", gives(0), Effect.OTHER
@@ -195,13 +189,6 @@ BARRIER_ARRIVE = define(
     operands="barrier condition?",
     attributes={"count": _COUNT} | _GROUP,
 )
-PEER_ARRIVE = define(
-    "ttg.peer_arrive",
-    "arrive once at this barrier's counterpart in the other block of a cluster of two",
-    _barrier_rule,
-    Effect.OTHER,
-    operands="barrier condition",
-)
 BARRIER_EXPECT = define(
     "ttg.barrier_expect",
     "make this phase wait for `bytes` more, and arrive once",
@@ -234,8 +221,7 @@ BULK_LOAD = define(
     _FILLS,
     operands="base *axes buffer barrier",
     # `worthwhile`: functions of the launch's arguments, which must all be positive for this to beat plain loads.
-    # `multicast`: it fills the buffer, and credits the barrier, in both blocks of a cluster of two.
-    attributes=_BULK | {"worthwhile": Attribute(tuple[tuple, ...]), "multicast": FLAG},  # type: ignore[type-arg]
+    attributes=_BULK | {"worthwhile": Attribute(tuple[tuple, ...])},  # type: ignore[type-arg]
     access="load",
     asynchronous=True,
 )
@@ -318,10 +304,10 @@ PASS_TURN = define(
 TASKS = define(
     "ttg.tasks",
     "run the blocks side by side, each on its own `warps` with its own `registers` (0: any); the first keeps the "
-    "kernel's warps; if `paired`, they start once the barriers of the cluster's other block are ready",
+    "kernel's warps",
     _tasks_rule,
     Effect.OTHER,
-    attributes=dict.fromkeys(("warps", "registers"), Attribute(tuple[int, ...], required=True)) | {"paired": FLAG},
+    attributes=dict.fromkeys(("warps", "registers"), Attribute(tuple[int, ...], required=True)),
 )
 
 # For each asynchronous op, the op that waits for it.

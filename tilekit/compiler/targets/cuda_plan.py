@@ -1,4 +1,4 @@
-"""What a launch of NVIDIA's code needs beyond any `LaunchPlan`: tensor maps, dependent launch and clusters.
+"""What a launch of NVIDIA's code needs beyond any `LaunchPlan`: tensor maps, and programmatic dependent launch.
 
 This is the contract between NVIDIA's targets and the back ends that run their code, so that neither imports the other.
 """
@@ -73,7 +73,6 @@ class TensorMap:
 class CudaPlan(LaunchPlan):
     tensor_maps: tuple[TensorMap, ...] = ()
     waits_first: bool = False  # for the kernel before it, which makes a programmatic dependent launch safe
-    pairs: bool = False  # its blocks share loads if they are launched in clusters of two, and are right without
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> CudaPlan:
@@ -84,10 +83,6 @@ class CudaPlan(LaunchPlan):
 def _tensor_map(stored: dict[str, Any]) -> TensorMap:
     lists = {name: tuple(Affine(*each) for each in stored[name]) for name in ("sizes", "strides", "worthwhile")}
     return TensorMap(**{**stored, **lists, "address": Affine(*stored["address"])})
-
-
-def may_run_in_pairs(plan: LaunchPlan) -> bool:
-    return isinstance(plan, CudaPlan) and plan.pairs
 
 
 def tensor_maps_of(plan: LaunchPlan) -> tuple[TensorMap, ...]:

@@ -1,4 +1,4 @@
-"""Clusters. Blocks that may do without one, as those that multicast do, each run alone here."""
+"""Clusters: blocks that wait for each other, and exchange partial results."""
 
 from __future__ import annotations
 
@@ -14,16 +14,6 @@ from tilekit.interpreter.engine.threads import Blocked
 from tilekit.interpreter.shared.barriers import credit
 from tilekit.interpreter.shared.memory import state_of
 from tilekit.memory import Array
-
-
-@interprets(ttg.CLUSTER_RANK)
-def _rank(batch: Batch, op: Op) -> Array:
-    return (batch.programs % cluster_size(batch.kernel)).astype(np.int32)
-
-
-@interprets(ttg.CLUSTER_SIZE)
-def _size(batch: Batch, op: Op) -> Array:
-    return np.array([cluster_size(batch.kernel)], np.int32)
 
 
 def _from_all(batch: Batch, op: Op, contribution: Array) -> list[Array]:
@@ -52,6 +42,6 @@ def _send(batch: Batch, op: Op, value: Array, buffer: Array, barrier: Array) -> 
     state_of(batch).write(batch, buffer, np.stack(rows, 1), credit(batch, op, barrier.item(), tile_bytes(type)))
 
 
-@interprets(ttg.CLUSTER_ARRIVE, ttg.PEER_ARRIVE)
-def _nothing(batch: Batch, op: Op, *operands: Array) -> None:
+@interprets(ttg.CLUSTER_ARRIVE)
+def _nothing(batch: Batch, op: Op) -> None:
     pass

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from tilekit.compiler.targets.cuda_plan import may_run_in_pairs, tensor_maps_of
+from tilekit.compiler.targets.cuda_plan import tensor_maps_of
 from tilekit.compiler.targets.hip_plan import HipPlan
 from tilekit.compiler.targets.interface import LaunchPlan
 from tilekit.errors import TilekitError
@@ -52,8 +52,7 @@ def run_simulated(
         maps = evaluate_maps(tensor_maps_of(plan), numbers, grid)
         if maps is None:
             raise TilekitError("TMA cannot describe these tensors: add --arg tensor_maps=0, as a launch would")
-        cluster = (2, 1, 1) if may_run_in_pairs(plan) and host.grid[0] % 2 == 0 else None
-        run(replace(host, arguments=numbers), tensor_maps=[TensorMapValue(*each) for each in maps], cluster=cluster)
+        run(replace(host, arguments=numbers), tensor_maps=[TensorMapValue(*each) for each in maps])
         return
     bits = [(as_integer(each) % (1 << 64)).to_bytes(8, "little") for each in parameters]
     log = Storage(_LOG_ADDRESS, np.frombuffer(plan.empty_log(), np.uint8).copy())

@@ -35,7 +35,6 @@ class Feature(Flag):
     REGISTER_HANDOVER = auto()  # `setmaxnreg`
     WGMMA = auto()
     CLUSTERS = auto()  # `barrier.cluster`, `mapa` and `st.async`
-    MULTICAST = auto()  # `.multicast::cluster`, where it is fast
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +82,7 @@ def _gpu(architecture: str, shared_kib: int, warps: int, programs: int, features
 
 
 _AMPERE, _ADA, _HOPPER = Feature.NONE, Feature.FLOAT8, ~Feature.NONE
-_BLACKWELL = _HOPPER & ~(Feature.WGMMA | Feature.MULTICAST)  # it multiplies by `mma.sync`, and not yet by `tcgen05`
+_BLACKWELL = _HOPPER & ~Feature.WGMMA  # it multiplies by `mma.sync`, and not yet by `tcgen05`
 
 # The architecture; KiB of shared memory for a program; the warps and the programs that a multiprocessor holds.
 GPUS = (
@@ -104,7 +103,7 @@ def _for_family(gpu: Gpu) -> Gpu:
 
 def _for_any_later(gpu: Gpu) -> Gpu:
     """Named as nvcc names PTX that is left for the driver to translate."""
-    features = gpu.features & ~(Feature.WGMMA | Feature.REGISTER_HANDOVER | Feature.MULTICAST)
+    features = gpu.features & ~(Feature.WGMMA | Feature.REGISTER_HANDOVER)
     return replace(gpu, name=gpu.name.replace("sm_", "compute_"), architecture=gpu.name, features=features)
 
 

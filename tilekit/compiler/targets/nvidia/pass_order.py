@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tilekit.compiler.passes.manager import Pass
 from tilekit.compiler.passes.order import ttgir_passes
-from tilekit.compiler.targets.nvidia.clusters.multicast import multicast
 from tilekit.compiler.targets.nvidia.clusters.split_programs import split_programs
 from tilekit.compiler.targets.nvidia.mma.plan_dots import plan_dots
 from tilekit.compiler.targets.nvidia.schedule.add_warps import add_warps
@@ -24,7 +23,7 @@ def nvidia_passes() -> list[Pass]:
     return ttgir_passes(
         on_blocks=[
             *(split_programs, pack_programs, add_warps, make_persistent),
-            *(specialize_warps, store_in_background, balance_programs, multicast),
+            *(specialize_warps, store_in_background, balance_programs),
         ],
         planning_dots=[plan_dots],
         on_dots=[overlap_dots],

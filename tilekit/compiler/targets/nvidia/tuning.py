@@ -17,9 +17,6 @@ class ScheduleTuning:
     part_elements: int  # of a row, for each block
     part_elements_in_thread: int  # if the kernel loads one such row; half as many if it loads more
 
-    # `multicast`
-    multicast_fewest_accumulators: int  # registers; smaller tiles lose more by waiting for each other than they gain
-
     # `add-warps`
     spilling_accumulators: int  # registers; so many leave too few for addresses and operands
     most_added_warps: int  # these have all of a multiprocessor's registers
@@ -83,7 +80,6 @@ H100_SCHEDULE = ScheduleTuning(
     wide_row=32 << 10,
     part_elements=8 << 10,
     part_elements_in_thread=64,
-    multicast_fewest_accumulators=128,
     spilling_accumulators=240,
     most_added_warps=8,
     producer_fewest_iterations=4,

@@ -191,10 +191,7 @@ def resident_blocks(function: int, device: Device, threads: int, shared_bytes: i
     if cluster == 1:
         each = _checked(cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(handle, threads, shared_bytes), what)
         return int(each) * device.multiprocessors
-    config, shape = cuda.CUlaunchConfig(), cuda.CUlaunchAttribute()
-    shape.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-    shape.value.clusterDim.x, shape.value.clusterDim.y, shape.value.clusterDim.z = cluster, 1, 1
-    config.attrs, config.numAttrs = [shape], 1
+    config = cuda.CUlaunchConfig()  # the size of a cluster is in the kernel's code
     config.gridDimX, config.gridDimY, config.gridDimZ = cluster * device.multiprocessors, 1, 1
     config.blockDimX, config.blockDimY, config.blockDimZ, config.sharedMemBytes = threads, 1, 1, shared_bytes
     return int(_checked(cuda.cuOccupancyMaxActiveClusters(handle, config), what)) * cluster

@@ -7,14 +7,14 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
-from tilekit.compiler.targets.cuda_plan import CudaPlan, may_run_in_pairs, tensor_maps_of
+from tilekit.compiler.targets.cuda_plan import CudaPlan, tensor_maps_of
 from tilekit.errors import OutOfResources
 from tilekit.runtime import knobs
 from tilekit.runtime.arguments.binding import Grid, LaunchFlags
 from tilekit.runtime.arguments.encoding import as_integer, evaluate_maps
 from tilekit.runtime.backends.cuda import driver, tensor_maps
 from tilekit.runtime.backends.gpu.driver import Driver
-from tilekit.runtime.backends.gpu.frames import LaunchFrame, attributes_place, config_start, frame_struct, new_frame
+from tilekit.runtime.backends.gpu.frames import LaunchFrame, frame_struct, new_frame
 from tilekit.runtime.backends.gpu.kernels import LoadedKernel
 from tilekit.runtime.backends.interface import BoundLaunch, Usage
 from tilekit.runtime.compiling.artifacts import Artifact
@@ -23,8 +23,8 @@ from tilekit.runtime.devices import Device
 
 # From cuda.h.
 _DEFAULT_SHARED_LIMIT = 48 << 10
-_COOPERATIVE, _CLUSTER_SHAPE, _DEPENDENT_LAUNCH = 2, 4, 6
-_ATTRIBUTE = struct.Struct("<I4x3i52x")
+_COOPERATIVE, _DEPENDENT_LAUNCH = 2, 6
+_ATTRIBUTE = struct.Struct("<I4xi60x")
 _WRONG_CONTEXT = (201, 400)
 
 _DEPENDENT_IN_GRAPHS = (12, 3)  # an older driver cannot capture a programmatic dependent launch
@@ -67,12 +67,8 @@ class CudaKernel(LoadedKernel):
         self.handle = ctypes.c_void_p.from_param(self._function)
         self.shape = struct.pack("<4I4x", plan.threads, 1, 1, plan.shared_bytes)
         wanted = [_COOPERATIVE] * flags.cooperative + [_DEPENDENT_LAUNCH] * _is_dependent_launch(artifact, flags)
-        listed = [*(_ATTRIBUTE.pack(each, 1, 0, 0) for each in wanted), _ATTRIBUTE.pack(_CLUSTER_SHAPE, 2, 1, 1)]
-        self._attribute_list = ctypes.create_string_buffer(b"".join(listed))
+        self._attribute_list = ctypes.create_string_buffer(b"".join(_ATTRIBUTE.pack(each, 1) for each in wanted))
         self.attributes = struct.pack("<QI4x", ctypes.addressof(self._attribute_list) if wanted else 0, len(wanted))
-        self._in_pairs = struct.pack("<QI4x", ctypes.addressof(self._attribute_list), len(listed))
-        self._most_unpaired = self._most_without_pairs()
-        self._width_at, self._attributes_at = config_start(len(plan.parameters)), attributes_place(len(plan.parameters))
         if plan.blocks and plan.blocks.loops:
             self.resident = driver.resident_blocks(
                 self._function, device, plan.threads, plan.shared_bytes, plan.blocks.cluster
@@ -80,14 +76,6 @@ class CudaKernel(LoadedKernel):
         self._write_blocks = self.block_writer(len(plan.parameters))
         self._frames: list[LaunchFrame] = []
         self._pack = frame_struct("q" if name.startswith("int") else "Q" for name in plan.parameters).pack_into
-
-    def _most_without_pairs(self) -> int:
-        """Pairs start later, which one wave of programs does not make up for. 0 if they are never to be used."""
-        if not may_run_in_pairs(self.plan) or self.flags.cooperative:
-            return 0
-        shape = self.plan.threads, self.plan.shared_bytes
-        alone, paired = (driver.resident_blocks(self._function, self.device, *shape, size) for size in (1, 2))
-        return alone if paired >= alone else 0  # with fewer, some blocks of a persistent kernel would start late
 
     @classmethod
     def assembles_for(cls, device: Device) -> bool:
@@ -120,9 +108,6 @@ class CudaKernel(LoadedKernel):
             self._frames.append(frame)
             return False
         map_memory[:] = maps
-        if self._most_unpaired:
-            is_paired = grid[0] * grid[1] * grid[2] > self._most_unpaired and not memory[self._width_at] & 1
-            memory[self._attributes_at] = self._in_pairs if is_paired else self.attributes
         if status := driver.entry_point("cuLaunchKernelEx")(config, self.handle, parameters, None):
             self.recover(frame, status)
         self._frames.append(frame)

@@ -5,7 +5,7 @@
     config    the grid of blocks: three int32
               threads, 1, 1, bytes of shared memory, padding: the kernel's `shape`
               the stream
-              the address and the number of launch attributes
+              the address and the number of launch attributes, which are written once
     maps      128 bytes for each tensor map, aligned to 64
 
 The driver is also given an array with the address of each parameter. It copies them all before it returns, so a frame
@@ -58,14 +58,6 @@ def block_writer(slot_count: int, blocks: ThreadBlocks, resident: int) -> BlockW
     return write
 
 
-def config_start(slot_count: int) -> int:
-    return slot_count * _SLOT_BYTES + _PROGRAMS_BYTES
-
-
-def attributes_place(slot_count: int) -> slice:
-    return slice(config_start(slot_count) + _ATTRIBUTES_AT, config_start(slot_count) + _CONFIG_BYTES)
-
-
 def aligned_memory(size: int) -> tuple[memoryview, Any]:
     """Zeroed bytes at a multiple of 64, and a pointer to them for ctypes."""
     whole = ctypes.create_string_buffer(size + _MAP_ALIGNMENT)
@@ -77,10 +69,10 @@ def new_frame(
     slot_count: int, used_slots: Sequence[int], attributes: bytes, map_count: int = 0, passes_grid: bool = False
 ) -> LaunchFrame:
     """The kernel's parameters are the `used_slots`, then the user's grid if it `passes_grid`, and then the maps."""
-    config = config_start(slot_count)
+    config = slot_count * _SLOT_BYTES + _PROGRAMS_BYTES
     first_map = -(-(config + _CONFIG_BYTES) // _MAP_ALIGNMENT) * _MAP_ALIGNMENT
     memory, _ = aligned_memory(first_map + map_count * MAP_BYTES)
-    memory[attributes_place(slot_count)] = attributes
+    memory[config + _ATTRIBUTES_AT : config + _CONFIG_BYTES] = attributes
     first_byte = ctypes.c_char.from_buffer(memory)
     offsets = [slot * _SLOT_BYTES for slot in used_slots]
     offsets += [config - _PROGRAMS_BYTES + 4 * axis for axis in range(3 * passes_grid)]

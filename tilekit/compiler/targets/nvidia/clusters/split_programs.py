@@ -7,11 +7,12 @@ reduction along the divided axis is finished by an `exchange`. It is legal if:
 2. The kernel has no buffers, barriers or tasks of its own, and no inline PTX with effects.
 3. Each block reads the same values: the kernel has no volatile load, and uses no atomic's result. Nor may an atomic
    announce that other writes are done, since those of the other blocks may not be.
-4. Two accesses that may touch one address, one of them a write, are made by the same block or have a barrier of the
-   cluster between them. That two arguments do not overlap is a premise.
+4. Two accesses that may touch one address, one of them a write, are made by the same block. A barrier of the cluster
+   would not do, since later passes move loads ahead. That two arguments do not overlap is a premise.
+5. A kernel with dots needs no exchange. Its descriptors for `wgmma` would have to drop the block's rank from addresses.
 
 Unasked, it pays for a kernel with no dots if none of its wide tiles stays whole, and either they would spill, or it
-needs no such barrier and has no row that all programs read.
+has no row that all programs read.
 """
 
 from __future__ import annotations
@@ -55,9 +56,14 @@ def split_programs(kernel: Kernel) -> None:
         cause = division.obstacle
         _decline(kernel, cause.op if cause else widest, str(cause or "its tiles are too small"))
         return
-    fenced, premises = _order(kernel, division)
+    if (premises := _premises(kernel, division)) is None:  # rule 4
+        _decline(kernel, widest, "its blocks would have to wait for each other's accesses")
+        return
+    if division.shared_reductions and any(op.kind.dot for op in ops):  # rule 5
+        _decline(kernel, widest, "it has dots, and a reduction along the axis that would be divided")
+        return
     if not is_asked:
-        if drawback := _drawback(kernel, division, fenced):
+        if drawback := _drawback(kernel, division):
             _decline(kernel, widest, drawback)
             return
         in_thread = gpu.schedule.part_elements_in_thread // (1 if len(_wide_loads(kernel)) <= 1 else 2)
@@ -66,14 +72,14 @@ def split_programs(kernel: Kernel) -> None:
     rely_on(kernel, premises)
     message = f"each program is split over {division.parts} blocks, each with `num_warps={kernel.options.num_warps}`"
     kernel.remark(widest, message, kind=RemarkKind.SCHEDULING)
-    _Split(kernel, division).build(fenced)
+    _Split(kernel, division).build()
 
 
 def _row_of(reduction: Op) -> int:
     return int(reduction.operands[0].type.shape[reduction.attrs["axis"]])
 
 
-def _drawback(kernel: Kernel, division: Division, fenced: set[Op]) -> str | None:
+def _drawback(kernel: Kernel, division: Division) -> str | None:
     ops, tuning = kernel.walk(), gpu_of(kernel).schedule
     if obstacle := programs.obstacle_to_changing_warps(kernel):
         return obstacle
@@ -83,8 +89,6 @@ def _drawback(kernel: Kernel, division: Division, fenced: set[Op]) -> str | None
         return str(division.obstacle or "a wide tile is needed whole")
     if max(bytes_held_across(op, kernel) for op in ops if op.kind is tt.REDUCE) >= _REGISTER_FILE_BYTES:
         return None
-    if fenced:
-        return "its blocks would have to wait for each other's accesses"
     ids = programs.program_ids(kernel)
     if any(backward_slice([load]).isdisjoint(ids) for load in _wide_loads(kernel)):
         return "all programs read one row from L1, which the start of a cluster empties"
@@ -115,13 +119,13 @@ def _obstacle(ops: list[Op]) -> str | None:
     return None
 
 
-def _order(kernel: Kernel, division: Division) -> tuple[set[Op], list[Apart]]:
-    """Rule 4: the accesses that need a barrier before them, and the premises under which the others do not."""
+def _premises(kernel: Kernel, division: Division) -> list[Apart] | None:
+    """Under which each address that is written belongs to one block. None if one may not."""
     axes: dict[Op, set[int | None]] = {write: {axis} for write, axis in division.writes.items()}
     for value, axis in division.demands:
         if value.op and value.op.kind.access == "load":
             axes.setdefault(value.op, set()).add(axis)
-    fenced, premises = set[Op](), list[Apart]()
+    premises = list[Apart]()
     for first, second in combinations_with_replacement([op for op in kernel.walk() if op in axes], 2):
         loops = [op for op in first.ancestors() if op.kind.loop and op in second.ancestors()]
         writers, divided = writers_among((first, second)), axes[first] | axes[second]
@@ -129,9 +133,9 @@ def _order(kernel: Kernel, division: Division) -> tuple[set[Op], list[Apart]]:
             continue
         found = _if_in_step(kernel, first, second, loops) if len(divided) == 1 and None not in divided else None
         if found is None and (found := separating_from(kernel, first, [second])) is None:
-            fenced |= {first, second} if loops else {second}
-        premises += found or ()
-    return fenced, premises
+            return None
+        premises += found
+    return premises
 
 
 def _if_in_step(kernel: Kernel, first: Op, second: Op, loops: list[Op]) -> list[Apart] | None:
@@ -164,31 +168,27 @@ class _Split:
         self.parts: dict[Demand, Value] = {}
         self.partial_reductions: list[Op] = []
 
-    def build(self, fenced: set[Op]) -> None:
+    def build(self) -> None:
         kernel, builder, count = self.kernel, self.builder, self.division.parts
         ops, axes, ids = list(kernel.body), programs.axes_read(kernel), programs.program_ids(kernel)
         block = programs.block_id(builder.before(ops[0]))
         self.rank = builder.apply(arith.AND, block, count - 1)
         self.rank.name = "rank"
         coordinates = programs.coordinates_of(builder, builder.apply(arith.DIV, block, count, not_negative=True), axes)
-        waits = []
-        for op in fenced:
-            waits.append(builder.before(op).create(ttg.CLUSTER_ARRIVE, releases=True))
-            builder.create(ttg.CLUSTER_WAIT)
         self._visit(ops)
         if self.partial_reductions:
-            self._exchange(waits)
+            self._exchange()
         for op in ids:
             op.replace_with([coordinates[op.attrs["axis"]]])
-        cluster = count if fenced or self.partial_reductions else 1
+        cluster = count if self.partial_reductions else 1
         programs.declare_blocks(kernel, ThreadBlocks(cluster=cluster, axes=axes, parts=count))
         dce(kernel)
 
-    def _exchange(self, waits: list[Op]) -> None:
+    def _exchange(self) -> None:
         """The blocks learn that each other's barriers are ready as late as they can, behind their loads."""
         builder, body = self.builder, self.kernel.body
         start = builder.after_definition(self.rank, self.partial_reductions[0]).create(ttg.CLUSTER_ARRIVE)
-        needing = {op.ancestor_in(body) for op in (*waits, *self.partial_reductions)}
+        needing = {op.ancestor_in(body) for op in self.partial_reductions}
         builder.before(next(op for op in body if op in needing), start).create(ttg.CLUSTER_WAIT)
         for reduction in self.partial_reductions:
             finish_across_cluster(builder, reduction, self.division.parts, start)

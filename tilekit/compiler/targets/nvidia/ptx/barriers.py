@@ -17,7 +17,7 @@ from tilekit.compiler.targets.nvidia.ptx.assembly import Assembly
 from tilekit.compiler.targets.nvidia.ptx.lowering import NvidiaLowering, lowers
 from tilekit.compiler.targets.nvidia.schedule.running_dots import may_overtake_a_read
 
-ARRIVAL, _BARRIER_BYTES = 32, 8
+_ARRIVAL, _BARRIER_BYTES = 32, 8
 _PING_PONG_BARRIER = 14  # and the next
 _WAIT = """{{
 \t.reg .pred done;
@@ -46,7 +46,7 @@ def _allocate(lowering: NvidiaLowering, op: Op) -> list[Refs]:
                     place = asm.address(
                         "i32", lowering.shared_address(barriers.attrs["offset"] + stage * _BARRIER_BYTES)
                     )
-                    asm.emit(f"mbarrier.init.shared::cta.b64 {place}, {barriers.attrs['arrivals'] * ARRIVAL};")
+                    asm.emit(f"mbarrier.init.shared::cta.b64 {place}, {barriers.attrs['arrivals'] * _ARRIVAL};")
             lowering.instruction("fence.proxy.async.shared::cta;")  # for TMA, which will update them
             if lowering.is_in_cluster:
                 lowering.instruction("fence.mbarrier_init.release.cluster;")
@@ -64,7 +64,7 @@ def _arrive(lowering: NvidiaLowering, op: Op, barrier: Refs, condition: MaybeRef
     if "group" in op.attrs and (not gpu_of(lowering.kernel).has(Feature.WGMMA) or may_overtake_a_read(op)):
         lowering.instruction("fence.proxy.async.shared::cta;")  # threads have read the stage, and TMA will write it
     lowering.barrier(within_warp=True)
-    asm, share = Assembly(lowering.code), op.attrs["count"] * ARRIVAL // lowering.warps
+    asm, share = Assembly(lowering.code), op.attrs["count"] * _ARRIVAL // lowering.warps
     guard = asm.guard(lowering.code.both(lowering.has_bits(31, 0), condition[0]))
     asm.emit(f"{guard}mbarrier.arrive.shared::cta.b64 _, {asm.address('i32', barrier[0])}, {share};")
 
@@ -72,7 +72,7 @@ def _arrive(lowering: NvidiaLowering, op: Op, barrier: Refs, condition: MaybeRef
 @lowers(ttg.BARRIER_EXPECT)
 def _expect(lowering: NvidiaLowering, op: Op, barrier: Refs) -> None:
     """Every warp arrives. If only the one that starts the copies did, the others could fall behind and miss a phase."""
-    asm, share = Assembly(lowering.code), ARRIVAL // lowering.warps
+    asm, share = Assembly(lowering.code), _ARRIVAL // lowering.warps
     guard, place = asm.guard(lowering.elected()), asm.address("i32", barrier[0])
     expect = f"{guard}mbarrier.expect_tx.shared::cta.b64 {place}, {op.attrs['bytes']};"
     if lowering.warps > 1:

@@ -81,9 +81,7 @@ def _copy(lowering: NvidiaLowering, op: Op, *operands: Refs) -> None:
             barrier = asm.address("i32", operands[-1][0])
             # For sm_120, ptxas makes a call of the cluster form, and then ignores `setmaxnreg`. That form is the older.
             space = "cluster" if gpu_of(lowering.kernel).model.capability < (10, 0) else "cta"
-            modifier, mask = (".multicast::cluster", ", 3") if op.attrs.get("multicast") else ("", "")
-            opcode = f"{name}.shared::{space}.global.mbarrier::complete_tx::bytes{modifier}"
-            text = f"{opcode} {place}, {box}, {barrier}{mask};"
+            text = f"{name}.shared::{space}.global.mbarrier::complete_tx::bytes {place}, {box}, {barrier};"
         else:
             text = f"{name}.global.shared::cta.bulk_group {box}, {place};"
         asm.emit(asm.guard(elected) + text)

@@ -1,4 +1,4 @@
-"""A block's place in its cluster, and what it does to the others."""
+"""What a block does to the others of its cluster."""
 
 from __future__ import annotations
 
@@ -7,33 +7,16 @@ from tilekit.compiler.ir import Op
 from tilekit.compiler.lowering.llvm import Ref, type_of
 from tilekit.compiler.lowering.state import Refs
 from tilekit.compiler.targets.nvidia.ptx.assembly import Assembly, apply
-from tilekit.compiler.targets.nvidia.ptx.barriers import ARRIVAL
 from tilekit.compiler.targets.nvidia.ptx.lowering import NvidiaLowering, lowers
-
-
-def meet_cluster(lowering: NvidiaLowering) -> None:
-    """Relaxed, since a release would wait for the thread's stores to global memory."""
-    lowering.instruction("barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;")
-
-
-def outlast_multicasts(lowering: NvidiaLowering) -> None:
-    """A producer stays until both blocks' consumers have ended, by when all that it sent has arrived."""
-    with lowering.code.only_if(lowering.code.pure(f"icmp ne i32 {lowering.special('cluster.nctarank')}, 1")):
-        meet_cluster(lowering)
 
 
 def _in_block(lowering: NvidiaLowering, address: Ref, rank: Ref) -> Ref:
     return apply(lowering.code, "mapa.shared::cluster.u32", "i32", "i32", address, rank)
 
 
-@lowers(ttg.CLUSTER_RANK, ttg.CLUSTER_SIZE)
-def _place(lowering: NvidiaLowering, op: Op) -> list[Refs]:
-    return [[lowering.special("cluster.ctarank" if op.kind is ttg.CLUSTER_RANK else "cluster.nctarank")]]
-
-
 @lowers(ttg.CLUSTER_ARRIVE)
 def _arrive_at_cluster(lowering: NvidiaLowering, op: Op) -> None:
-    lowering.instruction(f"barrier.cluster.arrive.{'release' if op.attrs.get('releases') else 'relaxed'}.aligned;")
+    lowering.instruction("barrier.cluster.arrive.relaxed.aligned;")
 
 
 @lowers(ttg.CLUSTER_WAIT)
@@ -55,13 +38,3 @@ def _send(lowering: NvidiaLowering, op: Op, elements: Refs, buffer: Refs, barrie
                 place = asm.address("i32", code.add(start, code.xor(own, position * size)))
                 operands = f"{place}, {asm.operand(type_of(type.dtype), element)}, {asm.address('i32', credited)}"
                 asm.emit(f"st.async.shared::cluster.mbarrier::complete_tx::bytes.b{8 * size} {operands};")
-
-
-@lowers(ttg.PEER_ARRIVE)
-def _arrive(lowering: NvidiaLowering, op: Op, barrier: Refs, condition: Refs) -> None:
-    """It orders no data that threads wrote, so it does without the slow fence of a release to the cluster."""
-    code, asm = lowering.code, Assembly(lowering.code)
-    with code.only_if(condition[0]):
-        place = _in_block(lowering, barrier[0], code.xor(lowering.special("cluster.ctarank"), 1))
-        guard = asm.guard(lowering.elected())
-        asm.emit(f"{guard}mbarrier.arrive.shared::cluster.b64 _, {asm.address('i32', place)}, {ARRIVAL};")

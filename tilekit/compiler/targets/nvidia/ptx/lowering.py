@@ -35,7 +35,7 @@ class NvidiaLowering(Lowering):
         self.thread = self.special("tid.x")
         self.program: Refs = []  # its id on each axis, and where its shared memory starts, if a block has several
         self.shared_start: Ref = 0
-        self.is_in_cluster = cluster_size(kernel) > 1 or any(op.attrs.get("paired") for op in kernel.body)
+        self.is_in_cluster = cluster_size(kernel) > 1
 
     @property
     def warp(self) -> Ref:

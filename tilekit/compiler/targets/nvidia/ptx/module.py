@@ -113,6 +113,6 @@ def lower_kernel(kernel: Kernel) -> tuple[str, CudaPlan]:
     parameters += [f"{_TENSOR_MAP} %map{index}" for index in range(len(lowering.tensor_maps))]
     signature = f"ptx_kernel void @{entry}({', '.join(parameters)}) {attributes}"
     dtypes = tuple(parameter.type.dtype.spelling for parameter in kernel.body.arguments)
-    maps, pairs = tuple(lowering.tensor_maps), bool(roles and roles.op.attrs.get("paired"))
-    plan = CudaPlan(entry, dtypes, threads, shared_bytes, kernel.premises, maps, waits_first, pairs, blocks=blocks)
+    maps = tuple(lowering.tensor_maps)
+    plan = CudaPlan(entry, dtypes, threads, shared_bytes, kernel.premises, maps, waits_first, blocks=blocks)
     return module_text(lowering, _PREAMBLE, entry, signature, [_FLUSH_IN_LIBDEVICE]), plan

@@ -16,7 +16,6 @@ from tilekit.compiler.ir import Kernel, Op
 from tilekit.compiler.targets.nvidia.gpus import REGISTERS_PER_MULTIPROCESSOR, WARP_SIZE
 from tilekit.compiler.targets.nvidia.mma.fragments import WARPS_IN_GROUP
 from tilekit.compiler.targets.nvidia.ptx.bulk import prefetch_maps
-from tilekit.compiler.targets.nvidia.ptx.clusters import meet_cluster, outlast_multicasts
 from tilekit.compiler.targets.nvidia.ptx.lowering import NvidiaLowering, lowers
 from tilekit.errors import OutOfResources
 
@@ -82,9 +81,6 @@ def only_sets_up_before(tasks: Op) -> bool:
 
 
 def _meet(lowering: NvidiaLowering, roles: Roles) -> None:
-    if roles.op.attrs.get("paired"):
-        meet_cluster(lowering)
-        return
     lowering.instruction(f"bar.sync {lowering.spare_barriers[_EVERYONE]}, {roles.warps * WARP_SIZE};")
 
 
@@ -125,8 +121,6 @@ def branch_off(lowering: NvidiaLowering, roles: Roles) -> None:
                 with _among(lowering, range(first, first + op.attrs["warps"][task])):
                     _run_task(lowering, op, task, first)
                     _let_next_kernel_start(lowering)
-                    if op.attrs.get("paired"):
-                        outlast_multicasts(lowering)
             if op.next is not None:
                 _meet(lowering, roles)
             code.do("ret void")

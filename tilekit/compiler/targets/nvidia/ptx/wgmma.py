@@ -27,7 +27,6 @@ from tilekit.compiler.targets.nvidia.ptx.mma import depth_steps, operand_types, 
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
 _UNLIKELY = 0x5BD1E995
-_ADDRESS_MASK = (1 << 24) - 1
 
 
 class _Descriptors:
@@ -39,8 +38,6 @@ class _Descriptors:
         starts = (bits.line_start(result.shape, basis, depth_axis, type.shape) for basis in result.warps[2:])
         own = lowering.by_thread([0, 0, *map(self._offset, starts)], lowering.warp)
         base, constant = self.code.parts(self.code.add(address, own))
-        if lowering.is_in_cluster:  # a shared address then has its block's rank in the top byte
-            base = self.code.pure(f"and i32 {base}, {_ADDRESS_MASK}")
         strips = type.shape[placement.contiguous_axis] * type.element_bytes // placement.row_bytes
         between_strips = tile_bytes(type) // strips if self.is_transposed and strips > 1 else 16
         self.low = self.code.add(self.code.pure(f"lshr i32 {base}, 4"), constant >> 4 | between_strips >> 4 << 16)
