@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from tilekit.compiler.passes.manager import Pass
 from tilekit.compiler.passes.order import ttgir_passes
+from tilekit.compiler.targets.nvidia.blocks.add_warps import add_warps
+from tilekit.compiler.targets.nvidia.blocks.balance_programs import balance_programs
+from tilekit.compiler.targets.nvidia.blocks.make_persistent import make_persistent
+from tilekit.compiler.targets.nvidia.blocks.pack_programs import pack_programs
 from tilekit.compiler.targets.nvidia.clusters.split_programs import split_programs
 from tilekit.compiler.targets.nvidia.mma.plan_dots import plan_dots
-from tilekit.compiler.targets.nvidia.schedule.add_warps import add_warps
-from tilekit.compiler.targets.nvidia.schedule.balance_programs import balance_programs
 from tilekit.compiler.targets.nvidia.schedule.gather_loads import gather_loads
 from tilekit.compiler.targets.nvidia.schedule.index_behind_dots import index_behind_dots
-from tilekit.compiler.targets.nvidia.schedule.make_persistent import make_persistent
 from tilekit.compiler.targets.nvidia.schedule.overlap_dots import overlap_dots
-from tilekit.compiler.targets.nvidia.schedule.pack_programs import pack_programs
 from tilekit.compiler.targets.nvidia.schedule.ping_pong import drop_blocked_turns
 from tilekit.compiler.targets.nvidia.schedule.specialize_warps import specialize_warps
 from tilekit.compiler.targets.nvidia.tma.fit_staging import fit_staging

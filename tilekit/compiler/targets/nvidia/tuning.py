@@ -10,7 +10,7 @@ from tilekit.compiler.ir import Tuning
 
 @dataclass(frozen=True, kw_only=True)
 class ScheduleTuning:
-    """For the passes in `schedule`. Registers are counted for one thread."""
+    """For NVIDIA's own passes. Registers are counted for one thread."""
 
     # `split-programs`
     wide_row: int  # elements; from here on, a multiprocessor holds only one program, and idles while that reduces

@@ -1,4 +1,4 @@
-"""The start of a kernel in which each warp of a block is a program: see `schedule.pack_programs`."""
+"""The start of a kernel in which each warp of a block is a program: see `blocks.pack_programs`."""
 
 from __future__ import annotations
 

@@ -1,0 +1,1 @@
+"""Passes that choose which thread block, and how many warps, run each program."""
