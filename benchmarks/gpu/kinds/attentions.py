@@ -140,7 +140,8 @@ def _in_two_parts(q, k, v, out, length, scale, D: tl.constexpr, BM: tl.constexpr
     head, wide, narrow = tl.program_id(1) * length, tl.arange(0, D)[None, :], D + tl.arange(0, D // 2)[None, :]
     rows = (head + tl.program_id(0) * BM + tl.arange(0, BM))[:, None] * (D + D // 2)
     queries, more_queries = tl.load(q + rows + wide), tl.load(q + rows + narrow)
-    (acc, top, total), more = _nothing_seen(BM, D), tl.zeros((BM, D // 2), tl.float32)
+    acc, top, total = _nothing_seen(BM, D)
+    more = tl.zeros((BM, D // 2), tl.float32)
     for start in range(0, length, BN):
         cols = (head + start + tl.arange(0, BN))[:, None] * (D + D // 2)
         scores = tl.dot(queries, tl.load(k + cols + wide).T)
