@@ -15,7 +15,7 @@ it gives a mask of constancy 16, so a thread may load 4 neighbours under one pre
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from tilekit.compiler.dialects import arith, scf, tt
@@ -56,7 +56,7 @@ Patterns = dict[Value, Pattern]
 
 def find_patterns(kernel: Kernel) -> Patterns:
     patterns = {each: _uniform(each.type, kernel.divisibility.get(each, 1)) for each in kernel.body.arguments}
-    _visit(kernel.body, patterns)
+    _visit(kernel.body, patterns, {})
     return patterns
 
 
@@ -72,10 +72,12 @@ def _pattern(type: TileType, axes: Sequence[Runs]) -> Pattern:
     return Pattern(tuple(axes), _unit(type))
 
 
+@lru_cache(1024)
 def _uniform(type: TileType, factor: int) -> Pattern:
     return _pattern(type, [Runs(1, factor, size) for size in type.shape or (1,)])
 
 
+@lru_cache(1024)
 def _unknown(type: TileType) -> Pattern:
     return _pattern(type, [Runs()] * max(1, type.rank))
 
@@ -90,19 +92,23 @@ def _either(left: Pattern, right: Pattern, chooser: Pattern | None = None) -> Pa
     return Pattern(tuple(axes), left.unit, left.is_assumed or right.is_assumed)
 
 
-def _visit(block: Block, patterns: Patterns) -> None:
+def _visit(block: Block, patterns: Patterns, seen: dict[Op, list[Pattern]]) -> None:
+    """`seen` has each op's operands as they were last time. A loop is visited until they settle, and few change."""
     for op in block:
         if op.kind.loop:
-            _visit_loop(op, patterns)
+            _visit_loop(op, patterns, seen)
             continue
         for nested in op.blocks:
             patterns.update({argument: _unknown(argument.type) for argument in nested.arguments})
-            _visit(nested, patterns)
+            _visit(nested, patterns, seen)
         if op.kind is scf.IF:
             for index, result in enumerate(op.results):
                 patterns[result] = reduce(_either, (patterns[arm.terminator.operands[index]] for arm in op.blocks))
         elif len(op.results) == 1 and (rule := _RULES.get(op.kind, _other if op.kind.elementwise else None)):
             operands = [patterns[operand] for operand in op.operands]
+            if seen.get(op) == operands:
+                continue
+            seen[op] = operands
             axes, unit, _ = rule(op, *operands)
             is_assumed = op.kind in (tt.HINT, arith.DIV, arith.REM) or any(each.is_assumed for each in operands)
             patterns[op.result] = Pattern(axes, unit, is_assumed)
@@ -116,7 +122,7 @@ def may_round_up(op: Op) -> bool:
     return is_division and not op.attrs.get("not_negative")
 
 
-def _visit_loop(op: Op, patterns: Patterns) -> None:
+def _visit_loop(op: Op, patterns: Patterns, seen: dict[Op, list[Pattern]]) -> None:
     body = op.blocks[-1]
     if op.kind is scf.FOR:
         patterns[body.arguments[0]] = _either(patterns[op.operands[0]], patterns[op.operands[2]])
@@ -125,7 +131,7 @@ def _visit_loop(op: Op, patterns: Patterns) -> None:
         for index, pattern in enumerate(carried):
             patterns.update(dict.fromkeys(scf.slot_values(op, index), pattern))
         for block in op.blocks:
-            _visit(block, patterns)
+            _visit(block, patterns, seen)
         yielded = (patterns[value] for value in body.terminator.operands)
         previous, carried = carried, list(map(_either, carried, yielded))
         if carried == previous:

@@ -11,6 +11,7 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import NamedTuple
 
 from tilekit.language import dtypes
@@ -151,7 +152,7 @@ class Code:
         self, text: str, constraints: str, results: Sequence[str], arguments: Sequence[tuple[str, Ref]], pure: bool
     ) -> list[Ref]:
         escaped = text.replace("\\", "\\5C").replace('"', "\\22").replace("\n", "\\0A")
-        type = "void" if not results else results[0] if len(results) == 1 else f"{{{', '.join(results)}}}"
+        type = "void" if not results else results[0] if len(results) == 1 else self._struct_of(results)
         operands = ", ".join(f"{kind} {value}" for kind, value in arguments)
         call = f'call {type} asm {"" if pure else "sideeffect "}"{escaped}", "{constraints}"({operands})'
         if not results:
@@ -161,6 +162,12 @@ class Code:
         if len(results) == 1:
             return [name]
         return [self.pure(f"extractvalue {type} {name}, {index}") for index in range(len(results))]
+
+    def _struct_of(self, types: Sequence[str]) -> str:
+        """By a name: each of a dot's 128 results would otherwise spell out all 128 types."""
+        name = "%" + ".".join(f"{type}x{len(list(run))}" for type, run in groupby(types))
+        self.declarations[f'{name} = type {{{", ".join(types)}}}'] = None
+        return name
 
     def parts(self, value: Ref) -> tuple[Ref, int]:
         """`value` as something plus a constant."""
