@@ -101,16 +101,29 @@ class CompiledKernel(Specialization):
         return partial(self._launch, grid)
 
     def _launch(self, grid: Any, *args: Any, stream: Any = None) -> None:
-        function, values = self.jit_function, list(args)
-        is_whole = len(args) >= len(function.params)
+        count, last, whole = self._last_constants
+        values = args[:count] + last if len(args) in (count, whole) else self._with_constants(args)
+        if stream is None or stream == backends.current().current_stream():
+            self.jit_function[grid](*values, **self._keywords)
+        else:
+            replace(launch_of(self.jit_function, values, self._keywords, grid), stream=stream).run()
+
+    def _with_constants(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        params, values = self.jit_function.params, list(args)
+        is_whole = len(args) >= len(params)
         for index, value in self._constants:
             if index > len(values):  # arguments that were left to their defaults
-                values += [param.default for param in function.params[len(values) : index]]
+                values += [param.default for param in params[len(values) : index]]
             values[index : index + is_whole] = (value,)
-        if stream is None or stream == backends.current().current_stream():
-            function.run(*values, grid=grid, **self._keywords)
-        else:
-            replace(launch_of(function, values, self._keywords, grid), stream=stream).run()
+        return tuple(values)
+
+    @cached_property
+    def _last_constants(self) -> tuple[int, tuple[Any, ...], int]:
+        """If they all come last, as is usual: how many parameters precede them, their values, and the total."""
+        whole = len(self.jit_function.params)
+        count = whole - len(self._constants)
+        are_last = all(index >= count for index, _ in self._constants)
+        return (count, tuple(value for _, value in self._constants), whole) if are_last else (-1, (), -1)
 
     @cached_property
     def _constants(self) -> list[tuple[int, Any]]:

@@ -1,5 +1,8 @@
 """The shortcut for repeated launches tests what the code relies on. test_fake_driver.py runs these."""
 
+import sys
+from types import SimpleNamespace
+
 import pytest
 import torch
 from checks import general_launches  # noqa: F401
@@ -40,6 +43,30 @@ def test_overlap_is_noticed_by_the_shortcut(order, view, general_launches):  # n
         states, other = on_gpu(torch.zeros(5, 256)), on_gpu(torch.zeros(5, 256))
         kernel[(1,)](view(states[:4] if overlaps else other), view(states[1:]), 4)
         assert states[:, 0].tolist() == ([0, 1, 2, 3, 4] if overlaps else [0, 1, 1, 1, 1])
+    assert len(general_launches) == 2
+
+
+class CuPyArray:
+    def __init__(self, tensor):
+        array = tensor.numpy()
+        self.dtype, self.flags, self.nbytes = array.dtype, array.flags, array.nbytes
+        self.data = SimpleNamespace(ptr=tensor.data_ptr(), device_id=0)
+        self.__cuda_array_interface__ = {**array.__array_interface__, "stream": 0x5150}
+
+
+@pytest.mark.parametrize("columns", [slice(None), slice(0, 1)], ids=["contiguous", "strided"])
+@pytest.mark.parametrize("order", [(False, True), (True, False)])
+def test_overlap_of_cupys_arrays_is_noticed_by_the_shortcut(order, columns, general_launches, monkeypatch):  # noqa: F811
+    runtime, stream = SimpleNamespace(getDevice=lambda: 0), SimpleNamespace(ptr=0x5150)
+    cuda = SimpleNamespace(runtime=runtime, get_current_stream=lambda: stream)
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=CuPyArray, cuda=cuda))
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    kernel = tilekit.jit(running_sum)
+    for overlaps in order * 3:
+        states = on_gpu(torch.zeros(9, 256))
+        previous = states[:4] if overlaps else states[5:]  # which begins where the other ends
+        kernel[(1,)](CuPyArray(previous[:, columns]), CuPyArray(states[1:5, columns]), 4)
+        assert states[:5, 0].tolist() == ([0, 1, 2, 3, 4] if overlaps else [0, 1, 1, 1, 1])
     assert len(general_launches) == 2
 
 

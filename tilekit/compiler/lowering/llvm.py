@@ -166,7 +166,7 @@ class Code:
     def _struct_of(self, types: Sequence[str]) -> str:
         """By a name: each of a dot's 128 results would otherwise spell out all 128 types."""
         name = "%" + ".".join(f"{type}x{len(list(run))}" for type, run in groupby(types))
-        self.declarations[f'{name} = type {{{", ".join(types)}}}'] = None
+        self.declarations[f"{name} = type {{{', '.join(types)}}}"] = None
         return name
 
     def parts(self, value: Ref) -> tuple[Ref, int]:

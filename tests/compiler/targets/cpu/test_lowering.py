@@ -107,11 +107,11 @@ def hadamard(x, STAGES: tl.constexpr):
 
 
 def test_each_stage_of_butterflies_is_computed_once():
-    x = np.zeros(1 << 12, np.int32)
+    x = np.zeros(1 << 18, np.int32)
     x[1] = 1
-    with tilekit.use_backend("cpu"):
-        short, long = hadamard.warmup(x, 6, grid=(1,)), hadamard[(1,)](x, 12)
-    assert x.tolist() == [1, -1] * 2048
+    with tilekit.use_backend("cpu"):  # both tiles are long enough to be loops, however wide the vectors are
+        short, long = hadamard.warmup(x, 9, grid=(1,)), hadamard[(1,)](x, 18)
+    assert x.tolist() == [1, -1] * (1 << 17)
     assert len(long.new_compilation("cpu").lines("llir")) < 3 * len(short.new_compilation("cpu").lines("llir"))
 
 

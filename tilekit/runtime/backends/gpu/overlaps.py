@@ -61,6 +61,13 @@ def are_apart(one: Any, other: Any) -> bool:
     return first.stop <= second.start or second.stop <= first.start
 
 
+def are_cupy_arrays_apart(one: Any, other: Any) -> bool:
+    if not (one.flags.c_contiguous and other.flags.c_contiguous):
+        return are_apart(one, other)
+    distance = other.data.ptr - one.data.ptr
+    return not -other.nbytes < distance < one.nbytes
+
+
 def _allocation(array: Any) -> range:
     if not hasattr(array, "untyped_storage"):
         return allocation_of(inspect_array(array))

@@ -16,7 +16,7 @@ from tilekit.runtime.backends.gpu import callers
 from tilekit.runtime.backends.gpu.frames import LaunchFrame, frame_struct, new_frame
 from tilekit.runtime.backends.gpu.kernels import LoadedKernel
 from tilekit.runtime.backends.gpu.libraries import ArrayLibrary, library_of
-from tilekit.runtime.backends.gpu.overlaps import NamedPair, Pointer, are_apart, overlap_tests
+from tilekit.runtime.backends.gpu.overlaps import NamedPair, Pointer, overlap_tests
 from tilekit.runtime.backends.interface import BoundLaunch
 from tilekit.runtime.backends.written_paths import READ_GRID, ShortcutWriter, Unforeseen, WrittenPath
 from tilekit.runtime.compiling.premises import allocation_of
@@ -79,7 +79,7 @@ class _Writer(ShortcutWriter):
 
     def namespace(self) -> dict[str, Any]:
         return {
-            "_kare_apart": are_apart,
+            "_kare_apart": self.library.are_apart,
             "_kcurrent_device": self.library.current_device,
             "_kdriver": self._kernels.launcher(),
             "_kpack": frame_struct(format for _, format in self.slots).pack_into,
