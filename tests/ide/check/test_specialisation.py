@@ -66,6 +66,33 @@ def test_one_given_tensor_decides_all_that_the_host_computes_from_it():
     assert (found.values["width"], found.values["BLOCK"], found.grid, found.assumed) == (3000, 4096, (64, 1, 1), ())
 
 
+@pytest.mark.parametrize(
+    ("given", "out", "width", "grid"),
+    [
+        ("x=bfloat16[64,3000]", (tl.bfloat16, (64, 3000), (3000, 1)), 3000, 64),
+        ("x=bfloat16", (tl.bfloat16, (32, 781), (781, 1)), 781, 32),
+        ("stride=784", (tl.float16, (32, 781), (781, 1)), 781, 32),
+        ("width=100", (tl.float16, (32, 781), (781, 1)), 100, 32),
+    ],
+)
+def test_the_host_follows_what_is_given_where_the_file_has_other_sizes(given, out, width, grid):
+    found = specialise(kernel_in(SOFTMAX + WRAPPER + "run(torch.randn(32, 781).half())"), [given])
+    assert (found.values["out"], found.values["width"], found.grid, found.assumed) == (out, width, (grid, 1, 1), ())
+    assert found.values["BLOCK"] == 1 << (width - 1).bit_length()
+
+
+def test_a_stride_that_is_given_changes_no_size():
+    wrapper = WRAPPER.replace("empty_like(x)", "empty(rows, width)").replace("x.stride", "out.stride")
+    found = specialise(kernel_in(SOFTMAX + wrapper), ["x=float32[64,1001]", "stride=1008"])
+    assert (found.values["stride"], found.values["width"]) == (1008, 1001)
+
+
+def test_the_file_keeps_its_sizes_where_the_host_cannot_be_followed_without_them():
+    wrapper = WRAPPER.replace("(rows,)", "(len([each for each in range(rows)]),)")
+    found = specialise(kernel_in(SOFTMAX + wrapper + "run(torch.randn(32, 781))"), ["x=float32[64,781]"])
+    assert (found.grid, found.assumed) == ((32, 1, 1), ())
+
+
 def test_later_sources_win():
     text = SOFTMAX.replace("@", "# tilekit: BLOCK=2048 num_warps=2 grid=4,2\n@") + WRAPPER + "run(torch.ones(8, 100))"
     found = specialise(kernel_in(text), ["x=float16 num_warps=16", "width=1"])

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from tilekit.ide.arguments import syntax
 from tilekit.ide.arguments.defaults import ITERATIONS, Assumptions, Defaults
-from tilekit.ide.arguments.variants import Variant, apply_heuristics, apply_hook, grid_for
-from tilekit.ide.project.host import arrays
+from tilekit.ide.arguments.variants import Variant, apply_heuristics, apply_hook, grid_for, launch_arguments
+from tilekit.ide.project.host import arrays, summaries
+from tilekit.ide.project.host.frames import Launch
 from tilekit.ide.project.host.operations import unwrapped
-from tilekit.ide.project.host.values import Array, Unknown, is_plain
+from tilekit.ide.project.host.values import Array, Unknown, is_plain, kind_of
 from tilekit.ide.project.parameter_roles import usage_of
 
 
@@ -44,8 +45,12 @@ class _Completer:
         self.assumptions = Assumptions(self.function, host.lengths, defaults)
         self.assumptions.note_ranks((*launched.values(), variant.grid), set())
         self.chosen = {name: _with_shape(value, launched.get(name)) for name, value in (guesses | given).items()}
+        strides = _strides(variant.launch) if variant.launch else ()
         for name, value in self.chosen.items():
-            self.assumptions.give(launched.get(name), value, is_assumed=name not in given)
+            if name not in strides:  # one may be the very unknown that a size is, but a padded row is no longer
+                self.assumptions.give(launched.get(name), value, is_assumed=name not in given)
+        for unknown, value in variant.launch.stand_ins.items() if variant.launch else ():
+            self.assumptions.give(unknown, value)
         for name in () if given else usage_of(self.function, reads_names=True).unrolled:
             if isinstance(length := launched[name], Unknown) and length.operator in ("any", "[]"):
                 self.assumptions.give(length, ITERATIONS, is_assumed=True)
@@ -90,6 +95,17 @@ class _Completer:
         is_usable = isinstance(grid, tuple) and len(grid) > 0 and all(type(size) is int for size in grid)
         self.is_grid_assumed = self.assumptions.was_used or not is_usable
         return grid if is_usable else (1,)
+
+
+def _strides(launch: Launch) -> set[str]:
+    """The parameters that are named as strides, or that are passed `x.stride(...)`."""
+    written = launch_arguments(launch).items()
+    return {
+        name
+        for name, (value, site) in written
+        if kind_of(value) == "int"
+        and ("stride" in name.lower() or summaries.dotted_name(site.node).endswith(".stride"))
+    }
 
 
 def _with_shape(value: Any, launched: Any) -> Any:

@@ -13,7 +13,7 @@ from tilekit.compiler.ir import CompileOptions, Kernel
 from tilekit.compiler.targets import DEFAULT_TARGET, options_from
 from tilekit.diagnostics import Diagnostic, Related
 from tilekit.errors import CompilationError
-from tilekit.ide.arguments import exact, recordings, syntax
+from tilekit.ide.arguments import exact, recordings, resizing, syntax
 from tilekit.ide.arguments.binding import binds
 from tilekit.ide.arguments.concrete import completed
 from tilekit.ide.arguments.defaults import Defaults
@@ -123,8 +123,21 @@ def specialise(
     given |= {name: value for name, (value, _) in comment_values(function).items()}
     given |= syntax.parse_items(function, overrides)
     chosen = function.configs[config] if function.configs else None
-    search = _Search(function, _best_launch(function), chosen, given, target)
-    return search.best()
+    launch = _best_launch(function)
+    if launch and resizing.is_resized(launch, given):
+        launch = _following(launch, chosen)
+    return _Search(function, launch, chosen, given, target).best()
+
+
+def _following(launch: Launch, config: Config | None) -> Launch:
+    """Not all host code can be followed with unknown sizes, so the file's own must give the launch back."""
+
+    def outcome(each: Launch) -> tuple[dict[str, Any], tuple[int, int, int], list[str]]:
+        values, grid, assumed = completed(variant_of(launch.function, each, config, {}), {}, {}, Defaults())
+        return {name: _public(value) for name, value in values.items()}, grid, assumed
+
+    own = outcome(launch)
+    return next((each for each in resizing.loosened(launch) if outcome(each) == own), launch)
 
 
 def _best_launch(function: StaticFunction) -> Launch | None:

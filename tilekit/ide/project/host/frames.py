@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tilekit.diagnostics import Span
 from tilekit.ide.project.gaps import Gap
 from tilekit.ide.project.host.summaries import takes_remainder
-from tilekit.ide.project.host.values import SourceNode
+from tilekit.ide.project.host.values import Closure, SourceNode, Unknown
 
 if TYPE_CHECKING:
     from tilekit.ide.project.host.functions import StaticFunction
@@ -38,6 +38,7 @@ class HostFrame:
     conditions: list[Any] = field(default_factory=list)  # those undecided that lead here
     returns: list[tuple[tuple[Any, ...], Any]] = field(default_factory=list)  # each with its conditions
     may_have_jumped: bool = False  # a `break` or `continue` was under an undecided condition
+    entry: tuple[Closure, dict[str, Any]] | None = None  # the function, and the arguments that it was called with
 
     def look_up(self, name: str) -> Any:
         return followed(self.variables[name]) if name in self.variables else self.outer(name)
@@ -65,6 +66,7 @@ class Launch:
     """One call of a kernel from host code. `grid` is `NO_GRID` where it was called like a plain function.
 
     `is_open`: `*` or `**` may pass more than is listed. `may_fail`: the code round it expects an exception.
+    `entry` is that of the caller's frame. `stand_ins` are the values of unknowns, unless the user gives others.
     """
 
     function: StaticFunction
@@ -75,6 +77,8 @@ class Launch:
     caller: ast.AST | None
     is_open: bool = False
     may_fail: bool = False
+    entry: tuple[Closure, dict[str, Any]] | None = None
+    stand_ins: dict[Unknown, Any] = field(default_factory=dict)
 
     @property
     def span(self) -> Span:

@@ -258,9 +258,8 @@ class Follower(Expressions):
             may_fail = self._guards > 0 or len(launchers) > 1
             is_open |= any(keyword.arg is None for keyword in node.keywords)
             for each in launchers:
-                self._record(
-                    Launch(each.function, site, each.grid, arguments, keywords, frame.function, is_open, may_fail)
-                )
+                how = frame.function, is_open, may_fail, frame.entry
+                self._record(Launch(each.function, site, each.grid, arguments, keywords, *how))
             return anything()
         if is_open and callee not in (External("triton.autotune"), External("triton.jit")):
             return anything()
@@ -323,7 +322,7 @@ class Follower(Expressions):
     def run_function(self, closure: Closure, given: dict[str, Any]) -> Any:
         """Parameters that are not `given` are unknown."""
         node, outer = closure.node, closure.frame
-        frame = HostFrame(outer.module, outer.seen_from_inside, node, given)
+        frame = HostFrame(outer.module, outer.seen_from_inside, node, given, entry=(closure, dict(given)))
         defaults = summaries.defaults_of(node.args)
         signature = node.args
         for each in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs, signature.vararg, signature.kwarg):
