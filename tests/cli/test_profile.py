@@ -113,7 +113,8 @@ def test_the_text_says_what_is_idle_and_all_that_was_assumed(profile):
 def test_a_card_is_named_and_one_that_was_never_measured_says_so(profile):
     found = as_json(profile, "script.py::tiles", "--target", "h200")
     assert (found["target"], found["card"], found["calibrated"]) == ("sm_90", "NVIDIA H200", True)
-    assert "not been calibrated on sm_80" in profile("script.py::tiles", "--target", "sm_80")[1]
+    for name in ("sm_80", "a100"):
+        assert "not been calibrated on sm_80" in profile("script.py::tiles", "--target", name)[1]
 
 
 def test_with_no_launch_the_grid_covers_the_tensor(profile):
@@ -125,6 +126,33 @@ def test_with_no_launch_the_grid_covers_the_tensor(profile):
 def test_sizes_that_do_not_follow_an_argument_are_listed_as_assumed(profile):
     assert as_json(profile, "script.py::tiles")["assumed"] == []
     assert as_json(profile, "script.py::tiles", "--arg", "x=float32[64,4096]")["assumed"] == ["width=64", "grid=1"]
+
+
+def test_a_tensor_that_assumed_sizes_leave_alone_gets_a_warning(profile):
+    assert "uses under 1% of `x`" in profile("script.py::tiles", "--arg", "x=float32[64,4096]")[2]
+    assert not profile("pack.kernels::tiles", "--arg", "x=float32[64,4096]", "--arg", "width=4096")[2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words", "is_assumed"),
+    [
+        ("tl.sum(total))", "tl.sum(total)", "", False),
+        ("tl.sum(total)", "tl.summ(total)", "", False),
+        ("tl.sum(total)", "tl.sum(totals)", "", False),
+        ("", "", "--arg BLOCK=100", False),
+        ("tl.sum(total)", "tl.reshape(total, (3, 5))", "", True),
+    ],
+)
+def test_only_what_they_may_have_caused_is_blamed_on_assumed_values(profile, tmp_path, old, new, words, is_assumed):
+    (tmp_path / "wrong.py").write_text(KERNELS.replace(old, new))
+    status, _, errors = profile("wrong.py::sums", *words.split())
+    assert (status, "error[" in errors, "assumed" in errors) == (1, True, is_assumed), errors
+
+
+def test_a_notebook_shows_its_lines(profile, tmp_path):
+    cells = [{"cell_type": "code", "source": each} for each in ("%load_ext tilekit", KERNELS)]
+    (tmp_path / "kernels.ipynb").write_text(json.dumps({"cells": cells}))
+    assert "tl.store(out + at, tl.load(x + at))" in profile("kernels.ipynb::tiles")[1]
 
 
 def test_a_run_ranks_its_launches_on_the_data_that_they_had(profile):
@@ -169,6 +197,8 @@ def test_assumed_values_do_not_make_a_right_kernel_fail(profile):
         ("pack.kernels::sums --config 2", 2, "2 autotune configs"),
         ("pack.kernels::sums --target cpu", 2, "sm_90"),
         ("pack.kernels::sums --skip-kernels", 2, "add --run"),
+        ("pack.kernels::tiles --arg grid=1,70000", 1, "axis 1 of the grid must be from 0 to 65,535"),
+        ("kernels.ipynb --run", 2, "a notebook cannot be run"),
         ("script.py --run --measure", 1, "needs a GPU"),
     ],
 )

@@ -10,10 +10,13 @@ import tilekit
 import tilekit.language as tl
 from tests.speed.launches import matmul, scale, subject, tensor
 from tilekit.profiling.advice import THOROUGH
+from tilekit.profiling.edits import edits
+from tilekit.profiling.runs import Repeated, ranked
 from tilekit.profiling.subject import RealLaunch
 from tilekit.profiling.tile_sizes import tile_sizes
-from tilekit.profiling.verdict import duration, verdict_on
+from tilekit.profiling.verdict import duration, headline, verdict_on
 from tilekit.runtime.launches import intercept
+from tilekit.runtime.tuning.estimates import estimate_of
 
 BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "speed_model"
 SLOWED = runpy.run_path(str(BENCHMARK / "slowed.py"))["CASES"]
@@ -50,6 +53,65 @@ def heads(x, out, length, D: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexp
 def test_a_size_of_the_data_is_no_tile_size():
     sizes = tile_sizes(subject(heads, (2, 2), tensor(2, 64, 64), tensor(2, 64, 64), 64, 64, 32, 16, 1))
     assert sizes == {"ROWS": ("programs", 0), "STEP": ("iterations", None)}
+
+
+@tilekit.jit
+def flat_matmul(a, b, c, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    pid, across = tl.program_id(0), tl.cdiv(N, BN)
+    rows = pid // across * BM + tl.arange(0, BM)[:, None]
+    cols = pid % across * BN + tl.arange(0, BN)[None, :]
+    acc = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, BK):
+        depth = start + tl.arange(0, BK)
+        acc = tl.dot(tl.load(a + rows * K + depth[None, :]), tl.load(b + depth[:, None] * N + cols), acc)
+    tl.store(c + rows * N + cols, acc)
+
+
+def test_a_flat_grid_of_plain_numbers_is_changed_with_both_sides_of_the_tile():
+    matrices = [tensor(2048, 2048) for _ in range(3)]
+    (advice, *_) = verdict_on(subject(flat_matmul, (64 * 64,), *matrices, 2048, 2048, 32, 32, 32)).advice
+    assert f"with a grid of ({2048**2 // advice.settings['BM'] // advice.settings['BN']},)" in advice.message
+
+
+@tilekit.jit
+def by_table(out, table, across, BM: tl.constexpr, BN: tl.constexpr):
+    rows = tl.load(table + tl.program_id(0) // across) * BM + tl.arange(0, BM)[:, None]
+    tl.store(out + rows * 1024 + tl.program_id(0) % across * BN + tl.arange(0, BN)[None, :], 0)
+
+
+def test_the_grid_is_not_changed_where_the_host_has_counted_the_tiles():
+    launch = subject(by_table, (1024,), tensor(1024, 1024), tensor(32, dtype=torch.int32), 32, 32, 32)
+    assert tile_sizes(launch) == {"BM": ("programs", None), "BN": ("programs", None)}
+
+
+@tilekit.jit
+def down_columns(x, out, x_row, x_column, out_row, out_column):
+    rows, column = tl.program_id(0) * 256 + tl.arange(0, 256), tl.program_id(1)
+    tl.store(out + rows * out_row + column * out_column, tl.load(x + rows * x_row + column * x_column))
+
+
+def test_a_matrix_is_transposed_by_its_own_strides():
+    launch = subject(down_columns, (16, 4096), tensor(4096, 4096), tensor(4096, 4096), 4096, 1, 4096, 1)
+    base = estimate_of(launch.workload)
+    transposed = [each for each in edits(launch, base) if each.cause == "operand-layout"]
+    accepted = [each.words.partition("so that ")[2] for each in transposed if each.accepts(estimate_of(each.make()))]
+    assert sorted(accepted) == ["`out_row=1` and `out_column=4096`", "`x_row=1` and `x_column=4096`"]
+    assert headline(base, launch).endswith("of the peak of L2")
+
+
+@tilekit.jit
+def total(x, out):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.atomic_add(out + at * 0, tl.load(x + at))
+
+
+def test_a_queue_at_one_address_is_not_called_a_peak():
+    launch = subject(total, (4096,), tensor(1 << 22, dtype=torch.float32), tensor(1, dtype=torch.float32))
+    assert headline(estimate_of(launch.workload), launch).endswith(", bound by atomics at one address")
+
+
+def test_an_empty_grid_gets_no_advice():
+    assert not verdict_on(subject(scale, (0,), tensor(0), tensor(0), 0, 1, 1024)).advice
 
 
 @tilekit.jit
@@ -113,6 +175,21 @@ def test_every_config_is_ranked_with_its_heuristics_and_a_better_one_is_proposed
     assert listed[1].time_us == pytest.approx(4 * listed[0].time_us, rel=0.05)
     assert "power of two" in listed[2].problem
     assert (proposed.index, proposed.settings["BLOCK"] > 8) == (None, True)
+
+
+def tuned_scale(*sizes):
+    kernel = tilekit.autotune([tilekit.Config({"BLOCK": size}) for size in sizes], key=[])(tilekit.jit(scale.fn))
+    return subject(kernel, lambda config: ((1 << 25) // config["BLOCK"],), tensor(1 << 25), tensor(1 << 25), 1 << 25, 1)
+
+
+def test_a_config_is_proposed_only_if_it_beats_the_whole_list():
+    verdict = verdict_on(tuned_scale(2, 1024), config=0)
+    assert (bool(verdict.advice[0].settings), [each.index for each in verdict.configs]) == (True, [1, 0])
+
+
+def test_a_ranked_launch_has_the_grid_of_the_config_that_was_timed():
+    (launch,) = ranked([Repeated(tuned_scale(2, 1024))])
+    assert launch.subject.grid == launch.estimate.sampled.workload.grid == (1 << 15, 1, 1)
 
 
 def test_durations():

@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tilekit.cli.terminal import printing_aside
-from tilekit.compiler.targets import CARDS, DEFAULT_TARGET, GPU_NAMES, STAGES, TARGET_NAMES, target_named
+from tilekit.compiler.targets import CARDS, DEFAULT_TARGET, GPU_NAMES, STAGES, TARGET_NAMES, gpu_named, target_named
 from tilekit.errors import TilekitError
 from tilekit.inspection.view_names import VIEWS
+
+_CARD_OF = {name: gpu_named(name).model.name.split()[-1].lower() for name in GPU_NAMES}
+TARGETS_OF_CARDS = {card: name for name, card in _CARD_OF.items() if not card.isdigit()}  # `h100` is `sm_90`
 
 if TYPE_CHECKING:
     from tilekit.compiler.pipeline import Compilation
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
     ViewName = str
 else:  # Typer reads an option's choices from a Literal, and a type checker cannot follow one that is computed.
     TargetName, StageName, ViewName = Literal[TARGET_NAMES], Literal[tuple(STAGES)], Literal[VIEWS]
-    CardName = Literal[(*GPU_NAMES, *CARDS)]
+    CardName = Literal[(*GPU_NAMES, *sorted({*CARDS, *TARGETS_OF_CARDS}))]
     DrawnStageName = Literal[tuple(name for name, stage in STAGES.items() if not stage.has_physical_registers)]
 
 _MOST_LISTED = 40

@@ -69,6 +69,11 @@ def command(
         name for name, is_given in (("--measure", measure), ("--skip-kernels", skip_kernels)) if is_given and not run
     ]:
         raise typer.BadParameter("this is for a script's own launches: add --run", param_hint=option)
+    if run and kernel.partition("::")[0].endswith(".ipynb"):
+        raise typer.BadParameter(
+            "a notebook cannot be run: call `profile(...)` in one of its cells", param_hint="--run"
+        )
+    target = target and naming.TARGETS_OF_CARDS.get(target, target)
     chosen = _target(target, measure) if run else target or DEFAULT_TARGET
     with printing_aside(), naming.arguments_checked():
         if run or kernel.partition("::")[0].endswith(".tkrec"):
@@ -86,6 +91,9 @@ def command(
             raise typer.BadParameter(f"`{subject.name}` has {known}", param_hint="--config")
         found = verdict.verdict_on(subject, config, advice.THOROUGH if thorough else advice.QUICK)
         found = verdict.with_measurements(found) if measure else found
+    for name, share in found.subject.barely_used(found.estimate).items():
+        used = f"{share:.0%}" if share >= 0.01 else "under 1%"
+        print(f"warning: with the sizes that were assumed, the launch uses {used} of `{name}`", file=sys.stderr)
     if trace:
         timeline = found.timeline or traces.estimated_timeline(found.estimate)
         naming.write(trace, json.dumps(traces.as_trace(timeline)).encode())
@@ -97,7 +105,7 @@ def command(
     if sum(each.count for each in launches) > 1:
         _print(launches_listing(launches).rows)
         print()
-    _print(verdict_listing(found).rows)
+    _print(verdict_listing(found, found.subject.source_line).rows)
 
 
 def _target(given: str | None, measures: bool) -> str:

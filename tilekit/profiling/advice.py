@@ -15,6 +15,7 @@ from tilekit.compiler.ir import Op
 from tilekit.compiler.targets import gpu_named
 from tilekit.errors import TilekitError
 from tilekit.profiling.edits import edits, has_careful_dots
+from tilekit.profiling.grids import check_grid
 from tilekit.profiling.ideas import Cause, Edit
 from tilekit.profiling.subject import Subject
 from tilekit.profiling.suppositions import split_to_fill, suppositions
@@ -61,8 +62,10 @@ class Search:
     def advice(self) -> list[Advice]:
         """Best first, and one for each cause."""
         base, found = self._base, list[Advice]()
+        if not base.sampled.workload.programs:
+            return []
         is_owed = _floor_us(base) < _FAR_OFF * base.time_us  # one try, however long the kernel
-        self.is_cut_short = _floor_us(base) <= _AT_THE_LIMIT * base.time_us and bool(base.sampled.workload.programs)
+        self.is_cut_short = _floor_us(base) <= _AT_THE_LIMIT * base.time_us
         untried = self._edits()
         while self.is_cut_short and self._budget > (0 if is_owed else (1 + _ASSEMBLING) * base.code.size):
             edit, is_owed = next(untried, None), False
@@ -93,6 +96,7 @@ class Search:
         with suppress(TilekitError), compiling():
             self._budget -= _FIXED_LINES
             workload = edit.make()
+            check_grid(workload.grid)
             compilation = compilation_for(workload)
             guessed = estimate(compilation, workload, assembles=False)
             self._budget -= guessed.code.size

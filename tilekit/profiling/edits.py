@@ -200,7 +200,20 @@ def _transposed_operands(subject: Subject, estimate: Estimate) -> Iterator[Edit]
                     words = (
                         f"Store `{tensor.name}` transposed, as `{tensor.name}.T.contiguous().T` does, so that {strides}"
                     )
-                    yield Edit(Cause.OPERAND_LAYOUT, words, partial(_changed, subject, changes), op)
+                    yield Edit(
+                        Cause.OPERAND_LAYOUT,
+                        words,
+                        partial(_changed, subject, changes),
+                        op,
+                        partial(_is_a_stride_of, tensor.name, unit),
+                    )
+
+
+def _is_a_stride_of(tensor: str, name: str, estimate: Estimate) -> bool:
+    """A parameter of 1 is compiled away, so only the changed kernel shows that it is not the next tensor's."""
+    kernel, moved = estimate.code.kernel, estimate.sampled.program.moved
+    roots = [root for op, each in moved.items() if each.tensor == tensor for root in address_roots(op)]
+    return any(kernel.body.arguments[index].name == name for index in _parameters_behind(roots, kernel))
 
 
 def _changed(subject: Subject, changes: dict[str, int]) -> Workload:

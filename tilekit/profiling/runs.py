@@ -62,24 +62,23 @@ class Gatherer:
             launch.run()
 
 
-def quick_estimate(subject: Subject) -> Estimate:
-    """That of the best of a few configs, spread over the list. Raises `TilekitError` if none of them can run."""
-    count, estimates = len(subject.configs), []
-    if count < 2:
-        return estimate_of(subject.workload)
-    for index in sorted({part * count // _MOST_CONFIGS for part in range(_MOST_CONFIGS)}):
+def quickly_tuned(subject: Subject) -> tuple[Subject, Estimate]:
+    """The best of a few configs, spread over the list. Raises `TilekitError` if none of them can run."""
+    count, tried = len(subject.configs), []
+    for index in sorted({part * count // _MOST_CONFIGS for part in range(_MOST_CONFIGS)}) if count > 1 else ():
         with suppress(TilekitError):
-            estimates.append(estimate_of(subject.with_config(index).workload))
-    return min(estimates, key=lambda each: each.time_us) if estimates else estimate_of(subject.workload)
+            tried.append((tuned := subject.with_config(index), estimate_of(tuned.workload)))
+    return min(tried, key=lambda pair: pair[1].time_us) if tried else (subject, estimate_of(subject.workload))
 
 
 def ranked(launches: Sequence[Repeated]) -> list[Repeated]:
     """The most time first. Only on a GPU was a kernel tuned before it was launched."""
     for each in launches:
         try:
-            each.estimate = (
-                estimate_of(each.subject.workload) if backends.current().timer else quick_estimate(each.subject)
-            )
+            if backends.current().timer:
+                each.estimate = estimate_of(each.subject.workload)
+            else:
+                each.subject, each.estimate = quickly_tuned(each.subject)
         except TilekitError as error:
             each.problem = in_a_line(error)
     return sorted(launches, key=lambda each: -each.total_us)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import linecache
 import types
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from tilekit.runtime.tuning.autotuner import Autotuner
 from tilekit.runtime.tuning.config import Config
 from tilekit.runtime.tuning.estimates import with_contents_fetched, workload_of
 from tilekit.runtime.tuning.heuristics import Heuristics
+from tilekit.speed.model import Estimate
 from tilekit.speed.workload import Workload
 
 Changes = Mapping[str, Any]
@@ -67,6 +69,13 @@ class Subject(abc.ABC):
     @property
     @abc.abstractmethod
     def grid(self) -> tuple[int, int, int]: ...
+
+    def source_line(self, span: Span) -> str:
+        return linecache.getline(span.path, span.line)
+
+    def barely_used(self, estimate: Estimate) -> dict[str, float]:
+        """Tensors that the user described, and that assumed sizes leave mostly alone, with the share that is used."""
+        return {}
 
     def grid_follows(self, changes: Changes) -> bool:
         with suppress(TilekitError):

@@ -16,7 +16,7 @@ _TAKE_SHAPES = ("arange", "make_block_ptr", "make_tensor_descriptor")
 
 
 class TileSize(NamedTuple):
-    """`divides` is what it shares the work among. `axis` is that of the grid, if plainly one is in its units."""
+    """`divides` is what it shares the work among. `axis` is that of the grid, if just one counts these tiles."""
 
     divides: Literal["programs", "iterations", "nothing"]
     axis: int | None = None
@@ -77,6 +77,19 @@ class _Source:
                 return self.axis_of(values[0]) if len(values) == 1 and isinstance(values[0], ast.Call) else None
         return None
 
+    def axes_behind(self, index: ast.expr, size: str) -> set[int | None]:
+        """Those whose index it is computed from, as `pid // columns` is, if it would still be with another `size`."""
+        parts, seen = [index], set[str]()
+        for part in parts:
+            names = {each.id for each in ast.walk(part) if isinstance(each, ast.Name)} - seen
+            parts += [value for name, value in self._assigned if name in names]
+            seen |= names
+        nodes = [each for part in parts for each in ast.walk(part)]
+        # A table of tiles, or a count of them that the host gives, was made for this size.
+        if any(_called(each) == "load" or (isinstance(each, ast.Mod) and size not in seen) for each in nodes):
+            return {None}
+        return {self.axis_of(each) for each in nodes if _called(each) == "program_id"}
+
 
 def tile_sizes(subject: Subject) -> dict[str, TileSize]:
     """One that `@autotune` varies counts too, however it is used."""
@@ -89,6 +102,7 @@ def tile_sizes(subject: Subject) -> dict[str, TileSize]:
         is_size = source.is_in_a_shape(name) and not any(_mentions(each, source.tiles) for each in factors)
         if is_size and any(_mentions(each, source.by_program) for each in factors):
             axes = set(map(source.axis_of, factors)) - {None}
+            axes = axes or {axis for each in factors for axis in source.axes_behind(each, name)}
             sizes[name] = TileSize("programs", axes.pop() if len(axes) == 1 else None)
         elif (is_size and source.is_a_step(name)) or len({repr(each.get(name)) for each in subject.configs}) > 1:
             sizes[name] = TileSize("iterations")

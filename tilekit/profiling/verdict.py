@@ -79,9 +79,14 @@ def headline(estimate: Estimate, subject: Subject) -> str:
         workload = estimate.sampled.workload
         if workload.blocks > estimate.code.resident * gpu_named(workload.target).model.multiprocessors:
             bound = "a mostly idle last wave"
+    # A kernel that saturates a cache may be far from what the card can do, which a bare "of peak" would deny.
+    level = estimate.memory_level if estimate.bottleneck is Limit.MEMORY else "DRAM"
+    peak = f", {estimate.share_of_peak:.0%} of {'peak' if level == 'DRAM' else f'the peak of {level}'}"
+    if level == "atomics":
+        bound, peak = "bound by atomics at one address", ""
     sizes = [each for each in subject.assumed if not isinstance(subject.values.get(each.partition("=")[0]), float)]
     caveat = ", sizes assumed" * bool(sizes or estimate.sampled.assumed)
-    return f"≈ {duration(estimate.time_us)}, {bound}, {estimate.share_of_peak:.0%} of peak{caveat}"
+    return f"≈ {duration(estimate.time_us)}, {bound}{peak}{caveat}"
 
 
 def verdict_on(subject: Subject, config: int | None = None, budget: float = QUICK) -> Verdict:
@@ -97,11 +102,9 @@ def verdict_on(subject: Subject, config: int | None = None, budget: float = QUIC
     if config is not None:
         own = subject.configs[config]
         ranked = ranked or [RankedConfig(config, own, estimate.time_us)]
-        ranked += [
-            RankedConfig(None, {**own, **each.settings}, estimate.time_us / each.speedup)
-            for each in advice
-            if each.settings
-        ]
+        to_beat, tuned = _time(ranked[0]), (each for each in advice if each.settings)
+        proposed = (RankedConfig(None, {**own, **each.settings}, estimate.time_us / each.speedup) for each in tuned)
+        ranked += [each for each in proposed if _time(each) < to_beat]
     return Verdict(chosen, estimate, advice, sorted(ranked, key=_time), config, search.is_cut_short)
 
 

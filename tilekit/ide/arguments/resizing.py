@@ -1,8 +1,8 @@
 """Let a launch follow the sizes that the user gives, where the file has given it others.
 
-A script that ends with `softmax(torch.rand(512, 1000))` gives the launch inside `softmax` plain numbers, which no longer
-say that the grid is `x.shape[0]`. So that function is followed again with unknown sizes, and the file's own stand in
-for those that the user does not give.
+A script that ends with `softmax(torch.rand(512, 1000))` gives the launch inside `softmax` plain numbers, which no
+longer say that the grid is `x.shape[0]`. So that function is followed again with unknown sizes, and the file's own
+stand in for those that the user does not give.
 """
 
 from __future__ import annotations

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from tilekit.compiler.targets import keywords_of
+from tilekit.diagnostics import Diagnostic, Span
 from tilekit.errors import CompilationError
 from tilekit.ide.arguments import syntax
 from tilekit.ide.arguments.specialisation import (
@@ -19,11 +21,15 @@ from tilekit.ide.arguments.specialisation import (
     specialise,
 )
 from tilekit.ide.project.host.functions import StaticFunction
-from tilekit.profiling.grids import covering_grid
+from tilekit.profiling.grids import check_grid, covering_grid
+from tilekit.profiling.ideas import bytes_used
 from tilekit.profiling.subject import Changes, Subject
+from tilekit.speed.model import Estimate
 from tilekit.speed.workload import SPACING, Tensor, Workload
 
-_MOST_SUSPECTS = 4
+_MOST_SUSPECTS, _BARELY = 4, 0.3
+_WHATEVER_THE_VALUES = ("syntax-error", "unsupported-syntax", "global-not-constexpr", "not-jit", "return-in-loop")
+_ON_PURPOSE = ("static-assert", "raise")
 
 
 def _is_a_size(value: Any) -> bool:
@@ -86,6 +92,18 @@ class StaticLaunch(Subject):
         has_changed = any(_shape(before[name]) != _shape(after[name]) for name in sizes if name in given)
         return [name for name in sizes if name not in given and before[name] == after[name]] * has_changed
 
+    def source_line(self, span: Span) -> str:
+        return self._function.module.workspace.source(span.path).line(span.line)
+
+    def barely_used(self, estimate: Estimate) -> dict[str, float]:
+        given = syntax.parse_items(self._function, self._sizes)
+        read, written = bytes_used(estimate, True), bytes_used(estimate, False)
+        tensors = (each for each in self.workload.tensors.values() if each.name in given and self.assumed)
+        shares = {
+            each.name: (read.get(each.name, 0) + written.get(each.name, 0)) / each.size for each in tensors if each.size
+        }
+        return {name: share for name, share in shares.items() if 0 < share < _BARELY}
+
     @property
     def config(self) -> int | None:
         return self._config if self.configs else None
@@ -113,6 +131,7 @@ class StaticLaunch(Subject):
             source = chosen.build()
         except CompilationError as error:
             raise self._asking(error) from None
+        check_grid(chosen.grid)
         workload = Workload(source, self._target, chosen.grid, tuple(numbers), tensors, self._holds, self._is_warm)
         given = {each.name for each in tensors.values() if each.size is not None}
         return workload if self._has_grid else replace(workload, grid=covering_grid(workload, given))
@@ -120,14 +139,32 @@ class StaticLaunch(Subject):
     def _asking(self, error: CompilationError) -> CompilationError:
         """An error that an assumed value may have caused is not laid at the kernel's door."""
         first, *rest = error.diagnostics
-        line = self._function.module.workspace.source(first.span.path).line(first.span.line)
+        line = self.source_line(first.span)
         assumed = self._chosen.assumed_parameters
+        if not self._may_rest_on(assumed, first):
+            notes = tuple(each for each in first.related if each.span != self.definition)
+            return CompilationError([replace(first, related=notes), *rest])
         named = [name for name in assumed if name in re.findall(r"\w+", line)]
         if not (suspects := named or sorted(assumed, key=lambda name: name not in self.constexprs)[:_MOST_SUSPECTS]):
             return error
         message = f"the kernel may be right, but it does not compile with the values that were assumed: {first.message}"
         advice = f"give {' '.join(f'--arg {name}=...' for name in suspects)}, or take a real launch with --run"
         return CompilationError([replace(first, message=message, help=advice), *rest])
+
+    def _may_rest_on(self, assumed: Sequence[str], error: Diagnostic) -> bool:
+        """Any variable of the kernel or of a helper may have been computed from them."""
+        function, span = self._function, error.span
+        if error.code in _WHATEVER_THE_VALUES:
+            return False
+        if (
+            error.code in _ON_PURPOSE
+            or span.path != function.path
+            or not function.extent.contains(span.line, span.column)
+        ):
+            return True
+        names = (each for each in ast.walk(function.node) if isinstance(each, ast.Name))
+        variables = {*assumed, *(each.id for each in names if isinstance(each.ctx, ast.Store))}
+        return not variables.isdisjoint(re.findall(r"\w+", function.source.text_of(span)))
 
     def _again(self, overrides: Sequence[str], config: int) -> StaticLaunch:
         return StaticLaunch(self._function, self._target, overrides, config, self._holds, self._is_warm, self._sizes)

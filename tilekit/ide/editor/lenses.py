@@ -42,11 +42,12 @@ def lenses(
 def speed_in_words(workspace: Workspace, path: str, kernel: str) -> str:
     """As in `≈ 41 µs, memory-bound, 86% of peak`, for the first target. It compiles, so it is a job for a worker."""
     from tilekit.ide.arguments.subject import StaticLaunch
-    from tilekit.profiling.runs import quick_estimate
+    from tilekit.profiling.runs import quickly_tuned
     from tilekit.profiling.verdict import headline
 
     subject = StaticLaunch(find_kernel(workspace, f"{path}::{kernel}"), workspace.settings(path).targets[0])
-    return headline(quick_estimate(subject), subject)
+    tuned, estimate = quickly_tuned(subject)
+    return headline(estimate, tuned)
 
 
 def _resources(configs: list[CompiledKernel]) -> str:
