@@ -259,3 +259,17 @@ def test_queues_and_waves():
     assert round_time(32, 1000, [600]) == pytest.approx(32 * 600)
     assert waves(np.ones(7), 250, 100) == {100: 2, 50: 1}
     assert waves(np.array([4.0, 1, 1, 2]), 4, 2) == {2: 2}
+
+
+@pytest.mark.parametrize("offset", [0, 64])
+def test_the_time_does_not_depend_on_where_the_host_put_a_tensor(offset):
+    def on_the_host():
+        buffer = bytearray(2 * 1024 * 1024 + 1024)
+        start = -torch.frombuffer(buffer, dtype=torch.uint8).data_ptr() % 512 + offset
+        return torch.frombuffer(buffer, dtype=torch.float16, count=1024 * 1024, offset=start).view(1024, 1024)
+
+    real, weightless = (
+        estimated(matmul, (16, 16), make(), make(), make(), 1024, 1024, 64, 64, 64)
+        for make in (on_the_host, lambda: tensor(1024, 1024))
+    )
+    assert real.time_us == pytest.approx(weightless.time_us)

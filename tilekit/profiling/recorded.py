@@ -45,7 +45,8 @@ class RecordedLaunch(Subject):
             )
             for index, view in launch.views.items()
         }
-        return Workload(built.checked(), self._target, launch.grid, launch.arguments, tensors, is_warm=self._is_warm)
+        workload = Workload(built.checked(), self._target, launch.grid, launch.arguments, tensors)
+        return replace(workload.placed_as_on_a_card(), is_warm=self._is_warm)
 
     def changed(self, changes: Changes) -> RecordedLaunch:
         signature = self._recording.signature

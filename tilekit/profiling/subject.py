@@ -159,7 +159,9 @@ class RealLaunch(Subject):
         tensors = {
             index: replace(each, fetch=copied.get(each.name, each.fetch)) for index, each in workload.tensors.items()
         }
-        return replace(workload, tensors=tensors, is_warm=self._is_warm)
+        workload = replace(workload, tensors=tensors, is_warm=self._is_warm)
+        is_on_a_card = any(each.array and each.array.place == "device" for each in self.launch.parameters)
+        return workload if is_on_a_card else workload.placed_as_on_a_card()
 
     def changed(self, changes: Changes) -> RealLaunch:
         config = self._first._configs[self.config] if self.config is not None else None

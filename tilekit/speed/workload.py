@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tilekit.compiler.ir import Kernel
 from tilekit.memory import Array
 
 SPACING = 1 << 44  # between tensors that have no memory, and so no address of their own
+_CARD_ALIGNMENT, _KNOWN_ALIGNMENT = 256, 16  # of a GPU's allocations; and the most that a kernel is compiled for
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,3 +49,18 @@ class Workload:
     @property
     def blocks(self) -> int:
         return self.programs if self.started is None else self.started
+
+    def placed_as_on_a_card(self) -> Workload:
+        """The host aligns an allocation to less than a cache line, so by chance each row would straddle one more."""
+        tensors, numbers, end, shift = dict(self.tensors), list(self.numbers), 0, 0
+        for index, tensor in sorted(self.tensors.items(), key=lambda pair: pair[1].extent.start):
+            start, stop = tensor.extent.start, tensor.extent.stop
+            if tensor.size is None:
+                continue
+            if start >= end:  # those that overlap move together
+                is_placed = start % _CARD_ALIGNMENT < _KNOWN_ALIGNMENT
+                shift = 0 if is_placed else (index + 1) * SPACING + start % _KNOWN_ALIGNMENT - start
+            end = max(end, stop)
+            tensors[index] = replace(tensor, extent=range(start + shift, stop + shift))
+            numbers[index] += shift
+        return replace(self, tensors=tensors, numbers=tuple(numbers))
