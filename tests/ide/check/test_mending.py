@@ -54,6 +54,10 @@ def test_a_vector_is_put_on_its_axis(body, block):
     assert_mends(kernel(body, block))
 
 
+def test_a_vector_is_put_on_its_axis_where_the_host_fits_the_tile_to_a_row():
+    assert_mends(kernel(TILE + "x = x * tl.rsqrt(tl.sum(x * x, axis=1))«¦[:, None]»", "triton.next_power_of_2(width)"))
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -131,6 +135,13 @@ def test_an_error_is_mended(body):
         "y = tl.program_id(«¦0»)",
         "y = tl.zeros([BN]«¦, dtype=tl.float32»)",
         "y = tl.zeros(«BN¦[BN]», tl.float32)",
+        "y = tl.zeros(«BM, BN¦[BM, BN]», dtype=tl.float16)",
+        "y = tl.zeros(«2, BM, BN // 2¦[2, BM, BN // 2]», tl.float16)",
+        "y = tl.zeros(«BM, BN¦[BM, BN], dtype=tl.float32»)",
+        "s = N * BN; y = «tl.arange(s, s + BN)¦s + tl.arange(0, BN)»",
+        "s = N * BN; e = BN + s; y = 2 * «tl.arange(s, e)¦(s + tl.arange(0, BN))»",
+        "y = «tl.arange(N * BN, (N + 1) * BN)¦N * BN + tl.arange(0, BN)»",
+        "y = «tl.arange(N << 1, (N << 1) + 8)¦(N << 1) + tl.arange(0, 8)»",
         "y = «¦tl.»abs(x) + «¦tl.»abs(-x)",
         "offsets = cols; y = «ofsets¦offsets» + «ofsets¦offsets»",
         "«¦x = »x.to(tl.float16)",
@@ -314,8 +325,17 @@ def test_there_is_no_fix_where_it_would_do_damage(text):
         kernel("x = tl.load(p + cols); if x > 0:;     x = tl.load(q + cols)"),
         kernel("x = tl.mean(tl.load(p + cols, mask=cols < N, other=0), 0)"),
         kernel("x = torch.max(tl.load(p + cols), 0)"),
+        kernel("s = tl.program_id(0); e = s + BN; s += 1; x = tl.arange(s, e)"),
     ],
-    ids=["no mask for a larger tile", "which tensor", "two vectors of data", "a load", "padding", "other results"],
+    ids=[
+        "no mask for a larger tile",
+        "which tensor",
+        "two vectors of data",
+        "a load",
+        "padding",
+        "other results",
+        "a start that has moved",
+    ],
 )
 def test_there_is_no_fix_where_the_intent_is_not_clear(text):
     assert [each.fix for each in problems(analysed(text))] == [None]

@@ -1,6 +1,7 @@
 """`tilekit check` on notebooks."""
 
 import json
+import textwrap
 
 import pytest
 
@@ -37,6 +38,14 @@ def test_places_are_by_cell_in_every_format(check, write):
     (location,) = json.loads(check("--format", "sarif").stdout)["runs"][0]["results"][0]["locations"]
     assert location["physicalLocation"]["artifactLocation"] == {"uri": "a.ipynb"}
     assert location["logicalLocations"][0]["name"] == "cell 3, line 4"
+
+
+def test_a_cell_may_be_indented_as_a_whole(check, write):
+    write(
+        *CELLS[:2], ("code", textwrap.indent(KERNEL.removeprefix("%%time\n"), "  ")), ("code", "  fill[(1,)](x, N=48)")
+    )
+    (found,) = json.loads(check("--format", "json").stdout)["diagnostics"]
+    assert (found["code"], found["cell"], found["line"], found["column"]) == ("not-power-of-two", 3, 3, 20)
 
 
 def test_a_baseline_outlives_a_new_cell(check, write):

@@ -71,6 +71,7 @@ def test_it_reaches_configs_keys_grids_and_other_files(tmp_path):
         ("for", KERNEL, "cannot be the name"),
         ("n", KERNEL, "already uses"),
         ("tl", KERNEL, "already uses"),
+        ("num_stages", KERNEL, "an option of a launch"),
         ("NEW", KERNEL + "    other[grid](x, OLD_=4)\n", "`other` also relies on"),
         ("NEW", KERNEL.replace("@triton.jit\ndef o", "@triton.autotune(CONFIGS, [])\n@triton.jit\ndef o"), "`other`"),
         ("NEW", "from tuning import MORE" + KERNEL.replace("(CONFIGS,", "(MORE,"), "tuning.py"),

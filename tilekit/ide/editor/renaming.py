@@ -11,6 +11,7 @@ import keyword
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from tilekit.compiler.launch_keywords import ACCEPTED_SOMEWHERE
 from tilekit.diagnostics import Edit, Span
 from tilekit.errors import TilekitError
 from tilekit.ide import StaticFunction
@@ -42,6 +43,8 @@ def rename(file: File, line: int, column: int, new_name: str) -> list[Edit]:
     function, name = found
     if not new_name.isidentifier() or keyword.iskeyword(new_name):
         raise CannotRename(f"`{new_name}` cannot be the name of a parameter")
+    if new_name != name and new_name in ACCEPTED_SOMEWHERE:
+        raise CannotRename(f"`{new_name}` is an option of a launch, so its value would also go to the compiler")
     used = {each.id for each in summaries.body_nodes(function.node) if isinstance(each, ast.Name)}
     if new_name != name and new_name in {*used, *function.parameter_names}:
         raise CannotRename(f"`{function.name}` already uses the name `{new_name}`")

@@ -46,8 +46,11 @@ def script_of(cells: Iterable[str]) -> Script:
     lines: list[str] = []
     starts = []
     for cell in cells:
+        python = list(_python_lines(cell))
+        first = next((line for line in python if line.strip() and not line.lstrip().startswith("#")), "")
+        lines += ["if True:"] * first[:1].isspace()  # IPython takes a cell that is indented as a whole
         starts.append(len(lines) + 1)
-        lines += _python_lines(cell)
+        lines += python
     return Script("\n".join(lines), tuple(starts))
 
 

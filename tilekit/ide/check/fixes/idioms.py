@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+from itertools import takewhile
 
 import tilekit.language as tl
 from tilekit.compiler.frontend.suggestions import SYNONYMS
 from tilekit.compiler.frontend.values.symbols import Symbol
 from tilekit.diagnostics import Edit, Fix, Span
+from tilekit.ide.check.fixes.conversions import is_term
 from tilekit.ide.check.fixes.edits import after, between, keyword_added, marks_in, wrapped
-from tilekit.ide.check.fixes.site import Site
+from tilekit.ide.check.fixes.site import Site, names_in
 from tilekit.ide.project.host import summaries
 from tilekit.language import dtypes
 
@@ -108,6 +110,57 @@ def missing_argument(site: Site) -> Fix | None:
     return None
 
 
+def spread_shape(site: Site) -> Fix | None:
+    """`tl.zeros(BM, BN, dtype=...)`."""
+    call = site.node
+    if not isinstance(call, ast.Call) or site.callee(call) is not tl.zeros:
+        return None
+    sizes = list(takewhile(lambda each: _is_a_size(site, each), call.args))
+    if len(sizes) < 2 or len(call.args) + len(call.keywords) > len(sizes) + 1:
+        return None
+    closing = "]" if len(call.args) + len(call.keywords) > len(sizes) else f"], dtype={site.tl}.float32"
+    inside = between(_opening(site, call), after(site.span(sizes[-1])))
+    text = site.source.text_of(inside)
+    return Fix("Make the sizes a list", wrapped(inside, "[", closing)) if text.count("(") == text.count(")") else None
+
+
+def moved_range(site: Site) -> Fix | None:
+    """`tl.arange(start, start + BLOCK)` with a `start` that is known only at run time."""
+    call = next((each for each in (site.node, site.parent(site.node)) if site.callee(each) is tl.arange), None)
+    start, end = (site.arguments(call).get(name) for name in ("start", "end"))
+    if not isinstance(call, ast.Call) or start is None or end is None or site.tile(start) is None:
+        return None
+    size = _length_between(*(_written(site, each) for each in (start, end)), start)
+    if size is None or not _is_a_size(site, size):
+        return None
+    text = f"{site.text(start) if is_term(start) else site.tight(start)} + {site.text(call.func)}(0, {site.text(size)})"
+    is_whole = isinstance(site.parent(call), ast.Assign | ast.Return)
+    return Fix("Add the start to a range from 0", site.replaced(call, text if is_whole else f"({text})"))
+
+
+def _written(site: Site, node: ast.expr) -> ast.expr:
+    """A variable's expression, if what that reads has never another value."""
+    value = site.definition(node.id, node) if isinstance(node, ast.Name) else None
+    parameters = site.function.parameter_names
+    is_steady = value and all(len(site.stores.get(name, ())) + (name in parameters) <= 1 for name in names_in(value))
+    return value if value and is_steady else node
+
+
+def _length_between(start: ast.expr, end: ast.expr, *aliases: ast.expr) -> ast.expr | None:
+    """For `s` to `s + B`, and for `i * B` to `(i + 1) * B`."""
+    if not isinstance(end, ast.BinOp):
+        return None
+    starts = {ast.unparse(each) for each in (start, *aliases)}
+    for rest, size in ((end.left, end.right), (end.right, end.left)):
+        match end.op, rest:
+            case ast.Add(), _ if ast.unparse(rest) in starts:
+                return size
+            case ast.Mult(), ast.BinOp(left=index, op=ast.Add(), right=ast.Constant(value=1)):
+                products = (ast.BinOp(index, ast.Mult(), size), ast.BinOp(size, ast.Mult(), index))
+                return size if starts.intersection(map(ast.unparse, products)) else None
+    return None
+
+
 def _opening(site: Site, call: ast.Call) -> Span:
     """Just inside a call's bracket."""
     whole = site.span(call)
@@ -119,11 +172,14 @@ def wrong_argument(site: Site) -> Fix | None:
     given = site.arguments(site.node)
     if (dtype := given.get("dtype")) and (name := _dtype_named(_foreign_name(site, dtype))):
         return Fix(f"Use `{site.tl}.{name}`", site.replaced(dtype, f"{site.tl}.{name}"))
-    if site.callee(site.node) in (tl.zeros, tl.full) and (shape := given.get("shape")):
-        sizes = [shape.value] if isinstance(shape, ast.Constant) else site.values(shape)
-        if sizes and all(isinstance(each, int | Symbol) for each in sizes):
-            return Fix("Make the shape a list", wrapped(site.span(shape), "[", "]"))
+    if site.callee(site.node) in (tl.zeros, tl.full) and (shape := given.get("shape")) and _is_a_size(site, shape):
+        return Fix("Make the shape a list", wrapped(site.span(shape), "[", "]"))
     return None
+
+
+def _is_a_size(site: Site, node: ast.expr) -> bool:
+    sizes = [node.value] if isinstance(node, ast.Constant) else site.values(node)
+    return bool(sizes) and all(isinstance(each, int | Symbol) for each in sizes)
 
 
 def _foreign_name(site: Site, dtype: ast.expr) -> str:
