@@ -64,7 +64,7 @@ class _Source:
         steps = (call.args[-1] for call in calls if len(call.args) == {"range": 3, "cdiv": 2}.get(_called(call)))
         return any(_mentions(each, {name}) for each in steps)
 
-    def axis_of(self, index: ast.expr) -> int | None:
+    def axis_of(self, index: ast.AST) -> int | None:
         """If `index` is a program's index as it is, or with another dtype."""
         match index:
             case ast.Call(func=ast.Attribute(attr="to", value=value)):

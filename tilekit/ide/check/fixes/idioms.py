@@ -44,6 +44,33 @@ def host_function(site: Site) -> Fix | None:
     return _written_out(site, call, name, call.args)
 
 
+def elementwise(site: Site) -> Fix | None:
+    """`tl.max(x, y)`, where `y` can be no axis."""
+    call = site.node
+    if (
+        not isinstance(call, ast.Call)
+        or len(call.args) != 2
+        or call.keywords
+        or site.callee(call) not in (tl.max, tl.min)
+    ):
+        return None
+    second, name = call.args[1], "maximum" if site.callee(call) is tl.max else "minimum"
+    values = [second.value] if isinstance(second, ast.Constant) else site.values(second)
+    is_operand = site.shape(second) or (site.tile(second) and not site.is_integer(second))
+    if site.operand(call) is not call.args[0] or not (is_operand or any(type(each) is float for each in values)):
+        return None
+    return Fix(f"Use `{site.tl}.{name}`", site.replaced(call.func, f"{site.tl}.{name}"))
+
+
+def python_conversion(site: Site) -> Fix | None:
+    """`float(x)` of a tile."""
+    match call := site.node:
+        case ast.Call(func=ast.Name(id="float" | "int" as name), args=[operand], keywords=[]) if site.tile(operand):
+            method = f".to({site.tl}.{_DTYPES[name]})"
+            return Fix(f"Write `{method}`", site.replaced(call, site.tight(operand) + method))
+    return None
+
+
 def missing_attribute(site: Site) -> Fix | None:
     """Of `tl`, or of a tile."""
     node, call = site.node, site.parent(site.node)

@@ -43,7 +43,13 @@ def _its_own(site: Site) -> Fix | None:
 _RESPELLERS = {"unknown-attribute": respelling.with_attribute, "call-arguments": respelling.with_keyword}
 _IN_FUNCTIONS: dict[str, tuple[Callable[[Site], Fix | None], ...]] = {
     "axis-range": (shapes.only_axis,),
-    "bad-argument": (masks.wrong_guard, idioms.spread_shape, idioms.wrong_argument, conversions.size),
+    "bad-argument": (
+        masks.wrong_guard,
+        idioms.spread_shape,
+        idioms.elementwise,
+        idioms.wrong_argument,
+        conversions.size,
+    ),
     "bad-dtype": (conversions.math_operand,),
     "bad-index": (syntax.indexed_pointer,),
     "bad-operands": (conversions.offset, syntax.power),
@@ -57,7 +63,7 @@ _IN_FUNCTIONS: dict[str, tuple[Callable[[Site], Fix | None], ...]] = {
     "loop-type": (conversions.loop_start,),
     "missing-mask": (masks.guard, masks.both_bounds, _its_own),
     "not-a-pointer": (conversions.pointer,),
-    "not-constexpr": (idioms.moved_range, declarations.annotation),
+    "not-constexpr": (idioms.moved_range, idioms.elementwise, idioms.python_conversion, declarations.annotation),
     "not-jit": (declarations.decorator,),
     "not-power-of-two": (host.rounded_up,),
     "out-of-bounds": (masks.guard,),

@@ -13,7 +13,7 @@ from tilekit.compiler.frontend.builtins import builtin_for
 from tilekit.compiler.frontend.calls import suggestion
 from tilekit.compiler.frontend.suggestions import SYNONYMS, is_same_word, meant, suggested_attribute
 from tilekit.diagnostics import Diagnostic, Edit, Fix, Span
-from tilekit.ide.check.fixes.edits import before, import_added, node_at
+from tilekit.ide.check.fixes.edits import before, import_added, keyword_removed, node_at
 from tilekit.ide.project.host import summaries
 from tilekit.ide.project.host.functions import StaticFunction
 from tilekit.ide.project.outline import meaning
@@ -73,6 +73,9 @@ def with_keyword(diagnostic: Diagnostic, function: StaticFunction) -> Diagnostic
     parameters = callee.parameter_names if isinstance(callee, StaticFunction) else parameters
     given = {each.arg: each for each in call.keywords if each.arg}
     name = next((each for each in given if each not in parameters), "")
+    if callee is tl.store and name in ("other", "padding_option"):
+        removal = Fix(f"Remove `{name}`", (keyword_removed(function.source, call, given[name]),))
+        return replace(diagnostic, help="only a load takes it: a store leaves masked elements as they are", fix=removal)
     right = name and meant(name, [each for each in parameters if each not in given])
     if not right:
         return diagnostic
