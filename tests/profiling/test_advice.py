@@ -13,6 +13,7 @@ from tilekit.profiling.advice import THOROUGH
 from tilekit.profiling.edits import edits
 from tilekit.profiling.runs import Repeated, ranked
 from tilekit.profiling.subject import RealLaunch
+from tilekit.profiling.suppositions import suppositions
 from tilekit.profiling.tile_sizes import tile_sizes
 from tilekit.profiling.verdict import duration, headline, verdict_on
 from tilekit.runtime.launches import intercept
@@ -161,6 +162,12 @@ def running(x, out, count, KEEPS_EACH: tl.constexpr):
 def test_a_reduction_may_be_split_and_a_recurrence_may_not(is_recurrence):
     advice = verdict_on(subject(running, (4,), tensor(1 << 24), tensor(1 << 24), 4096, is_recurrence), budget=1).advice
     assert any(each.cause == "few-programs" and not each.is_compiled for each in advice) != is_recurrence
+
+
+def test_a_split_of_a_dot_says_to_combine_the_parts_though_a_producer_warp_has_the_loop_too():
+    launch = subject(matmul, (2, 2), tensor(128, 16384), tensor(16384, 128), tensor(128, 128), 128, 16384, 64, 64, 32)
+    (split,) = [each for each in suppositions(estimate_of(launch.workload)) if each.cause == "few-programs"]
+    assert ("combine the parts" in split.words, split.extra_us > 0) == (True, True)
 
 
 def test_every_config_is_ranked_with_its_heuristics_and_a_better_one_is_proposed():

@@ -61,10 +61,12 @@ def _is_a_recurrence(loop: Op) -> bool:
 
 
 def _split(estimate: Estimate) -> Iterator[Supposition]:
-    if (found := split_to_fill(estimate)) is None or _is_a_recurrence(found[0]):
+    if (found := split_to_fill(estimate)) is None:
         return
     (loop, ways), sampled = found, estimate.sampled
     kernel_loops = [op for op in estimate.code.work if op.kind.loop and _same_line(estimate, op, loop)]
+    if any(map(_is_a_recurrence, kernel_loops)):
+        return
     inside = {block for each in kernel_loops for op in each.walk() for block in op.blocks}
     runs = {block: count / ways if block in inside else count for block, count in sampled.program.runs.items()}
     counts = {block: each / ways if block in inside else each for block, each in sampled.control.counts.items()}
@@ -75,7 +77,7 @@ def _split(estimate: Estimate) -> Iterator[Supposition]:
         sampled.assumed,
     )
     words = f"Split this loop {ways} ways over a new axis of the grid"
-    is_reduction = any(each.type.dtype.is_floating() and each.users for each in loop.results)
+    is_reduction = any(each.type.dtype.is_floating() and each.users for op in kernel_loops for each in op.results)
     words += ", and combine the parts with atomics or a second kernel" * is_reduction
     yield Supposition(Cause.FEW_PROGRAMS, words, shorter, loop, 2 * sampled.program.speeds.launch_us * is_reduction)
 
