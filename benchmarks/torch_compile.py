@@ -32,20 +32,22 @@ MODES, TASKS = ("default", "reduce-overhead", "max-autotune"), ("inference", "tr
 COMPILERS = {"triton": [], "tilekit": ["-m", "tilekit", "run"]}
 BATCH, TOKENS, STEPS, ROUNDS = 16, 512, 10, 10
 MOST_ERROR = 2  # times that of eager bfloat16, both measured against eager float32
+BRIEF = {"memory_warmup_iters": 10, "benchmark_iters": 10}  # a tenth of Inductor's own
 
 
-def take_turns_at_timing(lock_path):
+def take_turns_at_timing(lock_path, is_brief):
     """Gives a list, which grows by the seconds of each wait for another process."""
     from torch._inductor.runtime.benchmarking import benchmarker
 
     benchmark, waits = benchmarker.benchmark_gpu, []
 
-    def in_turn(*args, **kwargs):
+    def in_turn(work, *args, **kwargs):
+        work()  # a first call may compile or load a library, and no other process should wait for that
         with open(lock_path, "a") as lock:
             start = time.perf_counter()
             fcntl.flock(lock, fcntl.LOCK_EX)
             waits.append(time.perf_counter() - start)
-            return benchmark(*args, **kwargs)
+            return benchmark(work, *args, **kwargs | (BRIEF if is_brief else {}))
 
     benchmarker.benchmark_gpu = in_turn
     return waits
@@ -53,7 +55,7 @@ def take_turns_at_timing(lock_path):
 
 def try_fewer_templates(count):
     """Of each product's, evenly spaced from the largest. All of them take minutes of the card's time for each case."""
-    from torch._inductor import config, select_algorithm
+    from torch._inductor import select_algorithm
 
     choose = select_algorithm.AlgorithmSelectorCache.__call__
 
@@ -63,7 +65,6 @@ def try_fewer_templates(count):
         return choose(self, name, [each for each in choices if each not in templates] + kept, *args, **kwargs)
 
     select_algorithm.AlgorithmSelectorCache.__call__ = among_fewer
-    config.inductor_default_autotune_warmup, config.inductor_default_autotune_rep = 1, 5  # milliseconds
 
 
 def measure(name, mode, task, layers, templates, lock_path):
@@ -96,7 +97,7 @@ def measure(name, mode, task, layers, templates, lock_path):
     exact, eager = parts(step(copy.deepcopy(model).float())), parts(step(model))
     if int(templates):
         try_fewer_templates(int(templates))
-    waits = take_turns_at_timing(lock_path)
+    waits = take_turns_at_timing(lock_path, is_brief=bool(int(templates)))
     compiled, start = torch.compile(model, mode=mode), time.perf_counter()
     step(compiled)
     torch.cuda.synchronize()
