@@ -1,4 +1,4 @@
-"""`max`, `min`, `argmax` and `argmin` ignore NaN."""
+"""`max`, `min`, `argmax` and `argmin` ignore NaN, and take the first of equals."""
 
 import itertools
 
@@ -60,3 +60,29 @@ def test_a_signalling_nan_is_ignored_too(backend, dtype, width):
     bits = x.view(f"u{x.itemsize}")
     np.fill_diagonal(bits, np.array(np.inf, dtype).view(bits.dtype) + 1)
     check(x)
+
+
+@pytest.mark.parametrize("width", [8, 32, 128, 1024])
+def test_the_first_of_equals_wins_across_lanes(backend, width):
+    x = np.random.default_rng(1).choice(np.float32([-2, -1, -0.0, 0, 1e-45]), (16, width))
+    x[:4], x[4:8] = np.minimum(x[:4], 0), np.minimum(x[4:8], -1)
+    check(x)
+
+
+@tilekit.jit
+def integer_reductions(src, out, WIDTH: tl.constexpr):
+    x = tl.load(src + tl.arange(0, WIDTH))
+    found = tl.sum(x), tl.max(x), tl.min(x), tl.xor_sum(x), tl.reduce_or(x, 0), tl.argmax(x, 0), tl.argmin(x, 0)
+    for at in tl.static_range(7):
+        tl.store(out + at, found[at])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+@pytest.mark.parametrize("width", [16, 32, 512])
+def test_integers_keep_their_sign_across_lanes(backend, dtype, width):
+    x = np.tile(np.random.default_rng(2).integers(1 << 32, size=width // 2).astype(dtype), 2)
+    x[-1] = 5
+    out = np.zeros(7, dtype)
+    integer_reductions[(1,)](x, out, width)
+    bits = np.bitwise_xor.reduce(x), np.bitwise_or.reduce(x)
+    assert out.tolist() == [x.sum(dtype=dtype), x.max(), x.min(), *bits, x.argmax(), x.argmin()]

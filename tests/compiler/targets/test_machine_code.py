@@ -26,7 +26,7 @@ def assorted(x, wide, out, count):
     tl.store(wide + at, tl.where(square > 1, square * square + 1, square / total))
     small = tl.load(x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :])
     tl.atomic_add(out + 1, tl.sum(tl.dot(small, small)), sem="relaxed")
-    tl.store(out + 2, tl.atomic_add(out, tl.max(total)))
+    tl.store(out + 2, tl.atomic_add(out, tl.max(total) + tl.argmax(total, 0)))
 
 
 def launches():

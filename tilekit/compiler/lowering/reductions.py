@@ -58,7 +58,7 @@ def elements_of(layout: RegisterLayout, operands: tuple[Refs, ...]) -> Elements:
     return dict(zip(layout.positions, zip(*operands, strict=True), strict=True))
 
 
-def _by_shuffles(combiner: Combiner, elements: Elements, lane_masks: list[int]) -> Elements:
+def by_shuffles(combiner: Combiner, elements: Elements, lane_masks: list[int]) -> Elements:
     for lane_mask in lane_masks:
         elements = {at: combiner.combine(own, combiner.shuffle(own, lane_mask)) for at, own in elements.items()}
     return elements
@@ -86,4 +86,4 @@ def reduce_with(across_lanes: AcrossLanes, lowering: Lowering, op: Op, operands:
 
 @lowers(tt.REDUCE)
 def _reduce(lowering: Lowering, op: Op, *operands: Refs) -> list[Refs]:
-    return reduce_with(_by_shuffles, lowering, op, operands)
+    return reduce_with(by_shuffles, lowering, op, operands)

@@ -21,7 +21,7 @@ _INSTRUCTIONS: tuple[InstructionCost, ...] = (
     (r"(ld|st)\.shared\S*\.(v4\.\w32|v2\.\w64)|(ld|st)matrix\S*\.x4", {"shared": 4}),
     (r"(ld|st)\.shared\S*\.(v2\.\w32|\w64)|(ld|st)matrix\S*\.x2", {"shared": 2}),
     (r"(ld|st)\.shared|(ld|st)matrix|shfl", {"shared": 1}),  # [quack]: a shuffle takes as much as a load
-    (r"(red|atom)\.shared", {"shared": 2}),
+    (r"(red|atom)\.shared|redux", {"shared": 2}),
     (r"bar\.sync|barrier\.", {"barrier": 1}),
     (r"fence\.(acq_rel|sc)\.(gpu|sys)|membar\.(gl|sys)", {"fence": 1}),
     (r"(atom|red)\.(acq_rel|release)\.(gpu|sys)", {"fence": 1, "request": 1}),

@@ -33,7 +33,7 @@ _KINDS: dict[str, _Kind] = {
         Role.SPECIAL,
         {"special": 1},
     ),
-    "LDSM=3b STSM=44 LDS=184 STS=188 SHFL=189 ATOMS=18c ATOMS=18d": (Role.SHARED, {}),
+    "LDSM=3b STSM=44 LDS=184 STS=188 SHFL=189 REDUX=1c4 ATOMS=18c ATOMS=18d": (Role.SHARED, {}),
     "LD=180 LDG=181 ST=185 STG=186 REDG=18e REDG=1a6 ATOMG=1a3 ATOMG=1a8 ATOMG=1a9 LDGSTS=1ae": (
         Role.GLOBAL,
         {"request": 1},
