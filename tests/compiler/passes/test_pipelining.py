@@ -229,6 +229,24 @@ def test_a_tiny_loop_is_unrolled_and_makes_the_same_iterations(start, stop, back
 
 
 @tilekit.jit
+def column_sums(x, out, height, width):
+    columns, total = tl.arange(0, 512), tl.zeros((512,), tl.float32)
+    for row in range(height):
+        total += tl.load(x + row * width + columns, mask=columns < width, other=0).to(tl.float32)
+    tl.store(out + columns, total, mask=columns < width)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width", "is_unrolled"), [(np.float16, 496, True), (np.float16, 499, True), (np.float32, 499, False)]
+)
+def test_a_loop_is_tiny_by_its_bytes_however_they_are_aligned(dtype, width, is_unrolled, backend):
+    x, out = whole(11, width, dtype=dtype), np.zeros(width, np.float32)
+    column_sums[(1,)](x, out, 11, width)
+    np.testing.assert_array_equal(out, x.sum(0, np.float32))
+    assert ("unrolled 4 times" in remarks_of(compiled(column_sums, x, out, 11, width))) == is_unrolled
+
+
+@tilekit.jit
 def deep_matmul(a, b, c, K, BK: tl.constexpr):
     lanes, depth, acc = tl.arange(0, 32), tl.arange(0, BK), tl.zeros((32, 32), tl.float32)
     for start in range(0, K, BK):

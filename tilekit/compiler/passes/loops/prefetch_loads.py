@@ -21,7 +21,7 @@ from __future__ import annotations
 from functools import partial
 from itertools import accumulate
 
-from tilekit.compiler.analysis.pressure import registers_of
+from tilekit.compiler.analysis.pressure import registers_for, registers_of
 from tilekit.compiler.analysis.slices import backward_slice, innermost_loops
 from tilekit.compiler.dialects import scf, tt, ttg
 from tilekit.compiler.ir import Effect, Kernel, Op, RemarkKind, Value
@@ -118,8 +118,11 @@ def _is_tiny(loop: Op, loads: list[Op], kernel: Kernel) -> bool:
     """An iteration takes far less time than a load, so being one iteration early is not enough."""
     tuning = kernel.machine.tuning
     is_light = len(loop.blocks[0].walk()) <= tuning.tiny_loop_ops and not _has_dots(loop)
-    is_narrow = sum(registers_of(load, kernel) for load in loads) <= tuning.tiny_loop_registers
-    return is_light and is_narrow and not is_shorter_than(loop, 2 * tuning.tiny_loop_unrolling)
+    # Unaligned loads take more registers for the same bytes, and wait just as long.
+    is_narrow = sum(max(1, registers_for([load.result], kernel)) for load in loads) <= tuning.tiny_loop_registers
+    registers = sum(registers_of(load, kernel) for load in loads) * tuning.tiny_loop_unrolling
+    fits = registers <= tuning.prefetch_registers
+    return is_light and is_narrow and fits and not is_shorter_than(loop, 2 * tuning.tiny_loop_unrolling)
 
 
 def _prefetch(builder: ExpressionBuilder, lookahead: Lookahead) -> None:
