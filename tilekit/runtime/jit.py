@@ -84,7 +84,7 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         # A program that wraps `run`, on the class or on one kernel, expects every launch to pass through it.
         if grid is None or type(self).run is not _OWN_RUN or "run" in self.__dict__:
-            return super().__getitem__(grid)
+            return KernelInterface.__getitem__(self, grid)
         return types.MethodType(self.fast_path.launch, grid)
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:

@@ -47,6 +47,10 @@ class SpecializableFunction(LiveFunction):
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         """Launch it, or with `warmup` only compile it."""
 
+    @abc.abstractmethod
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        """As `run`, by the shortest way."""
+
 
 class Specialization:
     def __init__(self, jit_function: SpecializableFunction, described: dict[str, Any], options: CompileOptions) -> None:
