@@ -110,6 +110,15 @@ def test_the_text_says_what_is_idle_and_all_that_was_assumed(profile):
         assert words in text
 
 
+def test_the_text_says_when_the_warps_are_not_those_asked_for(profile):
+    text = " ".join(
+        profile(
+            "pack.kernels::tiles", "--arg", "x=int8[32768,4096]", "--arg", "width=4096", "--arg", "out=int8[32768,4096]"
+        )[1].split()
+    )
+    assert "of 1 warp (tilekit's choice for num_warps=4)" in text
+
+
 def test_a_card_is_named_and_one_that_was_never_measured_says_so(profile):
     found = as_json(profile, "script.py::tiles", "--target", "h200")
     assert (found["target"], found["card"], found["calibrated"]) == ("sm_90", "NVIDIA H200", True)

@@ -104,6 +104,8 @@ def _summary(verdict: Verdict) -> Iterator[Row]:
     facts = _count(workload.programs, "program")
     facts += f" in {_count(workload.blocks, 'thread block')}" * (workload.blocks != workload.programs)
     facts += f" of {_count(warps, 'warp')}"
+    if warps != (asked := verdict.subject.values["num_warps"]):
+        facts += f" (tilekit's choice for num_warps={asked})"
     facts += f" on the {multiprocessors} {gpu.multiprocessor.title}s of an {gpu.model.name}"
     if workload.blocks < 0.9 * multiprocessors:
         facts += f": {1 - workload.blocks / multiprocessors:.0%} of the card is idle."
@@ -123,7 +125,8 @@ def _advice(verdict: Verdict) -> Iterator[Row]:
     for advice in verdict.advice:
         place = _place_of(advice, verdict)
         where = f", line {line_label(place.span, verdict.subject.definition.path)}" if advice.op else ""
-        gain = f"{'' if advice.is_compiled else 'Up to '}{advice.speedup:.{1 + (advice.speedup < 1.5)}f}x"
+        decimals = (advice.speedup < 10) + (advice.speedup < 1.5)
+        gain = f"{'' if advice.is_compiled else 'Up to '}{advice.speedup:,.{decimals}f}x"
         yield Row(f"{gain}{where}: {advice.message}", (place,), "missed")
     if not verdict.advice:
         more = " The search was cut short: --thorough tries every idea." * verdict.is_cut_short

@@ -22,7 +22,8 @@ from tilekit.compiler.ir import TileType
 
 @implements(tl.arange)
 def arange(start: Any, end: Any) -> Tile:
-    start, end = constexpr_int(start, "the start of `arange`"), constexpr_int(end, "the end of `arange`")
+    start = constexpr_int(start, "the start of `arange`", "; or, if it varies, add it to `tl.arange(0, LENGTH)`")
+    end = constexpr_int(end, "the end of `arange`")
     if isinstance(start, int) and isinstance(end, int) and not 0 <= start < end < 2**31:
         message = f"`arange` needs 0 <= start < end < 2**31, but it is given {describe(start)} and {describe(end)}"
         raise Mistake("bad-argument", message, culprits=[start, end])

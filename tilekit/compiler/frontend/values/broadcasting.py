@@ -13,12 +13,12 @@ from tilekit.diagnostics import MissingAnnotation
 from tilekit.language import TRITON_MAX_TENSOR_NUMEL
 
 
-def constexpr_int(value: Any, what: str) -> Any:
+def constexpr_int(value: Any, what: str, otherwise: str = "") -> Any:
     """`value`, which must be an integer known at compile time, or a symbol for one."""
     if isinstance(value, int | Symbol):
         return value
     if isinstance(value, Tile):
-        instead = "annotate the parameter or local variable with `: tl.constexpr`"
+        instead = "annotate the parameter or local variable with `: tl.constexpr`" + otherwise
         message = f"{what} must be constexpr, but this is a run-time {value}"
         raise Mistake("not-constexpr", message, instead, [value], MissingAnnotation())
     raise Mistake("bad-argument", f"{what} must be an integer, but this is {describe(value)}")
