@@ -160,7 +160,7 @@ def _work_of(op: Op, opcodes: dict[int, Counter[str]], kernel: Kernel, speeds: S
                 for pipe, amount in _cost(opcode, speeds).items():
                     slots[pipe] += count * amount
     # In a dot with no tensor cores, neighbouring lanes read the same and share a pass.
-    slots["shared"] *= _bank_conflicts(op, kernel) - 0.5 * (op.attrs.get("instruction") == "fma")
+    slots["shared"] *= bank_conflicts(op, kernel) - 0.5 * (op.attrs.get("instruction") == "fma")
     work = Work({pipe: amount for pipe, amount in slots.items() if amount}, warps=ttg.warps_running(op, kernel))
     if op.kind.dot:
         _add_dot(work, op, kernel, speeds)
@@ -173,7 +173,7 @@ def _work_of(op: Op, opcodes: dict[int, Counter[str]], kernel: Kernel, speeds: S
     return work
 
 
-def _bank_conflicts(op: Op, kernel: Kernel) -> float:
+def bank_conflicts(op: Op, kernel: Kernel) -> float:
     """How many times as many passes its accesses to shared memory take as they would with no conflict."""
     machine = kernel.machine
     transfers: list[tuple[Transfer, int]] = []

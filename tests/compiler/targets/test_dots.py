@@ -9,6 +9,7 @@ import tilekit.language as tl
 from tests.compiler.compiling import compiled, ops_of, remarks_of
 from tilekit import tlx
 from tilekit.compiler.dialects import ttg
+from tilekit.speed.code import bank_conflicts
 
 RANDOM = np.random.default_rng(0)
 
@@ -48,6 +49,7 @@ def arguments(m, n, k, dtype, transposed=False, precision="tf32"):
         (64, 16, 16, np.float32, 2, "tf32", "mma.m16n8k8"),
         (16, 16, 64, np.int8, 1, "tf32", "mma.m16n8k32"),
         (32, 16, 16, np.float32, 4, "ieee", "multiply-adds"),
+        (64, 64, 32, np.float32, 4, "ieee", "multiply-adds"),
         (4, 4, 16, np.float64, 4, "ieee", "multiply-adds"),
     ],
 )
@@ -56,6 +58,16 @@ def test_one_dot(m, n, k, dtype, warps, precision, instruction, transposed, back
     product[(1,)](a, b, out, *rest, num_warps=warps)
     np.testing.assert_array_equal(out, a.astype(np.float32) @ b.astype(np.float32))
     assert instruction in remarks_of(compiled(product, a, b, out, *rest, num_warps=warps))
+
+
+@pytest.mark.parametrize("transposed", [False, True], ids=["rows", "columns"])
+@pytest.mark.parametrize(
+    ("size", "depth", "dtype"), [(64, 32, np.float32), (128, 16, np.float32), (64, 16, np.float64)]
+)
+def test_multiply_adds_read_their_operands_with_no_bank_conflict(size, depth, dtype, transposed):
+    kernel = compiled(product, *arguments(size, size, depth, dtype, transposed, "ieee")).ttgir
+    (dot,) = (op for op in kernel.walk() if op.kind.dot)
+    assert bank_conflicts(dot, kernel) == 1
 
 
 @pytest.mark.parametrize(

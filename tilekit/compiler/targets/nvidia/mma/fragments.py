@@ -85,10 +85,17 @@ def right_operand(result: RegisterLayout, shape: Shape, element_bytes: int) -> R
     return _completed(shape, right_fragment(shape, element_bytes), depth[word : word + 2] + columns[:3], warps)
 
 
-def scalar_result(shape: Shape, num_warps: int) -> RegisterLayout:
-    """For multiply-adds: each thread takes a patch as square as can be, which needs the fewest operands."""
+def scalar_result(shape: Shape, num_warps: int, row_run: int = 1, column_run: int = 1) -> RegisterLayout:
+    """For multiply-adds: each thread takes a patch as square as can be, which needs the fewest operands.
+
+    A thread's rows, and its columns, come in runs that one read covers. The next lane has the next run, in other banks.
+    """
     *batch, rows, columns = bits.axis_bases(shape)
-    spare_batch, spare_rows, spare_columns = [*sum(batch, ())], list(rows), list(columns)
+    spare_batch = [*sum(batch, ())]
+    spare_rows, spare_columns = (
+        [*axis[: bits.log2(run)], *reversed(axis[bits.log2(run) :])]
+        for axis, run in ((rows, row_run), (columns, column_run))
+    )
     taken = []
     for _ in range(5 + bits.log2(num_warps)):
         spare = spare_batch or max(spare_rows, spare_columns, key=len)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tilekit.compiler.analysis.slices import loops_between
 from tilekit.compiler.dialects import ttg
-from tilekit.compiler.ir import Builder, Kernel, Op, RemarkKind
+from tilekit.compiler.ir import Builder, Kernel, Op, RemarkKind, Value
 from tilekit.compiler.layout import RegisterLayout, SharedLayout, bits
+from tilekit.compiler.layout.shared import CHUNK_BYTES
 from tilekit.compiler.rewrite.dot_operands import OperandStager, takes_a_dots_result
 from tilekit.compiler.targets.nvidia.gpus import Feature, gpu_of
 from tilekit.compiler.targets.nvidia.mma import fragments
@@ -22,6 +23,21 @@ def plan_dots(kernel: Kernel) -> None:
         planner = _Planner(kernel, dots)
         for dot in dots:
             planner.plan(dot)
+        _follow_buffers([op for op in kernel.walk() if op.kind.dot and op.attrs["instruction"] == "fma"], kernel)
+
+
+def _follow_buffers(dots: list[Op], kernel: Kernel) -> None:
+    """Lay multiply-adds out as their operands lie. Those of one shape agree, since their results often meet."""
+
+    def run_of(buffer: Value, axis: int) -> int:
+        is_contiguous = buffer.type.placement.contiguous_axis == buffer.type.rank + axis
+        return CHUNK_BYTES // buffer.type.element_bytes if is_contiguous else 1
+
+    for dot in dots:
+        shape = dot.result.type.shape
+        alike = [each for each in dots if each.result.type.shape == shape]
+        runs = (min(run_of(each.operand(name), axis) for each in alike) for name, axis in (("left", -2), ("right", -1)))
+        dot.attrs["layout"] = fragments.scalar_result(shape, ttg.warps_running(dot, kernel), *runs)
 
 
 def without_tensor_cores(dot: Op, kernel: Kernel) -> str | None:
