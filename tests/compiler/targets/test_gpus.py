@@ -5,7 +5,7 @@ import pytest
 
 import tilekit
 import tilekit.language as tl
-from tests.compiler.compiling import compiled
+from tests.compiler.compiling import compiled, remarks_of
 from tilekit.compiler.targets.nvidia.toolchain.assembler import find_tool
 from tilekit.errors import OutOfResources
 from tilekit.language.extra.cuda import gdc_launch_dependents, gdc_wait
@@ -14,10 +14,10 @@ NEWER = ["sm_100", "sm_120", "sm_100f", "sm_120f", "compute_100", "compute_120"]
 
 
 @tilekit.jit
-def matmul(a, b, c, K, BM: tl.constexpr, BN: tl.constexpr):
-    rows, columns, depth = tl.arange(0, BM)[:, None], tl.arange(0, BN)[None, :], tl.arange(0, 64)
+def matmul(a, b, c, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr = 64):
+    rows, columns, depth = tl.arange(0, BM)[:, None], tl.arange(0, BN)[None, :], tl.arange(0, BK)
     acc = tl.zeros((BM, BN), tl.float32)
-    for start in range(0, K, 64):
+    for start in range(0, K, BK):
         at = start + depth
         acc = tl.dot(tl.load(a + rows * K + at[None, :]), tl.load(b + at[:, None] * BN + columns), acc)
     tl.store(c + rows * BN + columns, acc)
@@ -71,6 +71,20 @@ def test_only_code_that_is_tied_to_its_gpu_hands_registers_over(target, hands_ov
     compilation = compiled(matmul, *matrices(128, 256), target=target, num_warps=8)
     assert ("setmaxnreg" in compilation.text("ptx")) == hands_over
     assert assembles(compilation)
+
+
+@pytest.mark.parametrize(("rows", "warps"), [(64, 4), (128, 8), (128, 4), (256, 16)])
+@pytest.mark.parametrize("stages", [2, 3, 4])
+def test_a_wide_dot_fits_the_registers_that_its_threads_start_with(rows, warps, stages):
+    options = {"num_warps": warps, "num_stages": stages}
+    assert assembles(compiled(matmul, *matrices(rows, 256), BK=32, **options))
+
+
+def test_a_dot_that_is_cut_to_fit_its_registers_is_right(backend):
+    a, b, c, *sizes = matrices(64, 256)
+    matmul[(1,)](a, b, c, *sizes, BK=32, num_stages=4)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    assert "wgmma.m64n128k16" in remarks_of(compiled(matmul, a, b, c, *sizes, BK=32, num_stages=4))
 
 
 def test_the_keyword_turns_tma_off():

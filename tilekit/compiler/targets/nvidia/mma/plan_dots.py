@@ -8,12 +8,14 @@ from tilekit.compiler.ir import Builder, Kernel, Op, RemarkKind, Value
 from tilekit.compiler.layout import RegisterLayout, SharedLayout, bits
 from tilekit.compiler.layout.shared import CHUNK_BYTES
 from tilekit.compiler.rewrite.dot_operands import OperandStager, takes_a_dots_result
-from tilekit.compiler.targets.nvidia.gpus import Feature, gpu_of
+from tilekit.compiler.targets.nvidia.gpus import WARP_SIZE, Feature, gpu_of
 from tilekit.compiler.targets.nvidia.mma import fragments
+from tilekit.compiler.targets.nvidia.roles import registers_at_start
 from tilekit.errors import TilekitError
 from tilekit.language import dtypes
 
 _NARROWEST_SWIZZLE_BYTES = 32
+_REGISTERS_BESIDE_SUMS = 30  # ptxas asks for 26, and 4 more for a left operand
 
 
 def plan_dots(kernel: Kernel) -> None:
@@ -71,6 +73,14 @@ def _wgmma_reads(placement: SharedLayout, depth_axis: int, element_bytes: int) -
     return is_major_allowed and placement.row_bytes >= _NARROWEST_SWIZZLE_BYTES
 
 
+def _most_columns(kernel: Kernel) -> int:
+    """ptxas refuses a `wgmma` that does not fit the registers that a thread starts with, whatever it is handed later."""
+    columns, room = fragments.MOST_GROUP_COLUMNS, registers_at_start(kernel) - _REGISTERS_BESIDE_SUMS
+    while columns > fragments.COLUMNS and fragments.ROWS * columns // WARP_SIZE > room:
+        columns //= 2
+    return columns
+
+
 class _Planner:
     def __init__(self, kernel: Kernel, dots: list[Op]) -> None:
         self.kernel, self.builder, self.stager = kernel, Builder(kernel), OperandStager(kernel, _wgmma_reads)
@@ -117,6 +127,6 @@ class _Planner:
             return instruction, fragments.warp_result(shape, warps, by_rows=self.has_chains)
         layout = fragments.warpgroup_result(shape, warps)
         columns = shape[1] >> sum(basis in layout.warps for basis in bits.axis_bases(shape)[1])
-        instruction = f"wgmma.m{fragments.GROUP_ROWS}n{min(columns, fragments.MOST_GROUP_COLUMNS)}k{depth}"
+        instruction = f"wgmma.m{fragments.GROUP_ROWS}n{min(columns, _most_columns(self.kernel))}k{depth}"
         self._remark(dot, f"tensor cores, by {instruction}")
         return instruction, layout

@@ -15,7 +15,8 @@ from tilekit.compiler.targets.nvidia.occupancy import most_registers
 from tilekit.compiler.targets.nvidia.ptx import NvidiaLowering
 from tilekit.compiler.targets.nvidia.ptx.lowering import GRID_PARAMETERS, SHARED_MEMORY
 from tilekit.compiler.targets.nvidia.ptx.packed import part_warps
-from tilekit.compiler.targets.nvidia.ptx.tasks import WAIT_FOR_PREVIOUS, branch_off, only_sets_up_before, roles_of
+from tilekit.compiler.targets.nvidia.ptx.tasks import WAIT_FOR_PREVIOUS, branch_off, only_sets_up_before
+from tilekit.compiler.targets.nvidia.roles import roles_of
 from tilekit.errors import TilekitError
 
 TRIPLE = "nvptx64-nvidia-cuda"
