@@ -74,7 +74,7 @@ def _wgmma_reads(placement: SharedLayout, depth_axis: int, element_bytes: int) -
 
 
 def _most_columns(kernel: Kernel) -> int:
-    """ptxas refuses a `wgmma` that does not fit the registers that a thread starts with, whatever it is handed later."""
+    """ptxas refuses a `wgmma` that does not fit the registers that a thread starts with, though it gets more."""
     columns, room = fragments.MOST_GROUP_COLUMNS, registers_at_start(kernel) - _REGISTERS_BESIDE_SUMS
     while columns > fragments.COLUMNS and fragments.ROWS * columns // WARP_SIZE > room:
         columns //= 2
