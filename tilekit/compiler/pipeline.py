@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 
-from tilekit.compiler.analysis.buffers import accesses_through, tile_bytes
-from tilekit.compiler.dialects import dbg, scf, ttg
+from tilekit.compiler.dialects import dbg
 from tilekit.compiler.extensions.editing import edited, overridden, with_origins
 from tilekit.compiler.extensions.registry import Extension
 from tilekit.compiler.extensions.selection import active
-from tilekit.compiler.ir import CompileOptions, Kernel, Op, OriginTable, Remark
+from tilekit.compiler.fitting import remark_on_dropped_stages, savings_to_try
+from tilekit.compiler.ir import CompileOptions, Kernel, OriginTable, Remark
 from tilekit.compiler.ir.kernel import NOT_PERSISTENT, PLAIN_EPILOGUE, SHARED_BUDGET
 from tilekit.compiler.ir.printer import Line, print_lines
 from tilekit.compiler.passes.cleanup.cse import cse
@@ -22,8 +21,6 @@ from tilekit.compiler.passes.cleanup.licm import licm
 from tilekit.compiler.passes.expand.blocks import expand_blocks
 from tilekit.compiler.passes.manager import Pass, PassRecord, blamed_on, run_passes
 from tilekit.compiler.rewrite.finer_facts import apply_finer_facts
-from tilekit.compiler.rewrite.multi_buffers import stages_of
-from tilekit.compiler.rewrite.row_copies import NARROW_ROWS
 from tilekit.compiler.targets import DEFAULT_TARGET, gpu_named, is_gpu, target_named
 from tilekit.compiler.targets.interface import Binary, GpuTarget, LaunchPlan, Target
 from tilekit.errors import TilekitError
@@ -41,20 +38,6 @@ def for_interpreter(kernel: Kernel, optimise: bool = True) -> Kernel:
         passes = edited({"ttir": ttir_passes()}, extensions, is_whole=False)["ttir"]
         overridden("ttir", kernel, extensions, partial(run_passes, kernel, passes, "ttir", []))
     return kernel
-
-
-def _unavoidable_stage_bytes(kernel: Kernel) -> int:
-    """An asynchronous dot reads its stage in place. Stages that are read into registers could be one fewer."""
-    by_loop: Counter[Op] = Counter()
-    for op in kernel.walk():
-        if line := op.attrs.get("loop_line"):
-            users = accesses_through(op.result)
-            is_read_in_place = any(user.kind is ttg.ASYNC_DOT for user in users)
-            loops = {holder for user in users for holder in user.ancestors() if holder.kind is scf.FOR}
-            for loop in (each for each in loops if kernel.origins[each.origin].span.line == line):
-                stages = min(op.result.type.slots, stages_of(loop, kernel))
-                by_loop[loop] += tile_bytes(op.result.type) * max(1, stages - (not is_read_in_place))
-    return max(by_loop.values(), default=0)
 
 
 class Compilation:
@@ -126,12 +109,10 @@ class Compilation:
                 first = self._laid_out(self.source.options, **dict.fromkeys(savings, True))
         if first.shared_bytes <= limit:
             return first
-        attempts: list[dict[str, int]] = [{}, {"stages_dropped": 1}] * (0 < _unavoidable_stage_bytes(first) <= limit)
-        if any(op.optional("lengths") for op in first.walk()):
-            attempts = [*attempts[1:], {NARROW_ROWS: 1}, {NARROW_ROWS: 1, "stages_dropped": 1}]
         history, options = self.history, self.gpu.frugal(self.source.options)
-        for attrs in attempts:
+        for attrs in savings_to_try(self.source, first):
             if (kernel := self._laid_out(options, **attrs)).shared_bytes <= limit:
+                remark_on_dropped_stages(kernel)
                 return kernel
         self.history = history
         return first

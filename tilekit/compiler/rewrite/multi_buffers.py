@@ -8,10 +8,12 @@ from tilekit.compiler.ir import Kernel, Op, TileType, Value
 from tilekit.compiler.layout.shared import skewed, swizzled
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 
+STAGES_DROPPED = "stages_dropped"  # the kernel's attribute, if shared memory has no room for them all
+
 
 def stages_of(loop: Op, kernel: Kernel) -> int:
     """What the loop or the launch asks for, less what was dropped to fit shared memory."""
-    return int(loop.attrs.get("num_stages", kernel.options.num_stages) - kernel.attrs.get("stages_dropped", 0))
+    return max(1, int(loop.attrs.get("num_stages", kernel.options.num_stages) - kernel.attrs.get(STAGES_DROPPED, 0)))
 
 
 def stage_bytes(kernel: Kernel, tile: TileType, contiguous_axis: int) -> int:

@@ -9,6 +9,7 @@ from tilekit.compiler.targets.nvidia.blocks.balance_programs import balance_prog
 from tilekit.compiler.targets.nvidia.blocks.make_persistent import make_persistent
 from tilekit.compiler.targets.nvidia.blocks.pack_programs import pack_programs
 from tilekit.compiler.targets.nvidia.clusters.split_programs import split_programs
+from tilekit.compiler.targets.nvidia.mma.halve_dots import halve_dots
 from tilekit.compiler.targets.nvidia.mma.plan_dots import plan_dots
 from tilekit.compiler.targets.nvidia.schedule.gather_loads import gather_loads
 from tilekit.compiler.targets.nvidia.schedule.index_behind_dots import index_behind_dots
@@ -25,7 +26,7 @@ def nvidia_passes() -> list[Pass]:
             *(split_programs, pack_programs, add_warps, make_persistent),
             *(specialize_warps, store_in_background, balance_programs),
         ],
-        planning_dots=[plan_dots],
+        planning_dots=[halve_dots, plan_dots],
         on_dots=[overlap_dots],
         on_layouts=[gather_loads, index_behind_dots, fit_staging],
         last=[drop_blocked_turns],

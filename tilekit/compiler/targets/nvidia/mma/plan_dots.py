@@ -7,6 +7,7 @@ from tilekit.compiler.dialects import ttg
 from tilekit.compiler.ir import Builder, Kernel, Op, RemarkKind, Value
 from tilekit.compiler.layout import RegisterLayout, SharedLayout, bits
 from tilekit.compiler.layout.shared import CHUNK_BYTES
+from tilekit.compiler.rewrite.dot_halves import HALVINGS
 from tilekit.compiler.rewrite.dot_operands import OperandStager, takes_a_dots_result
 from tilekit.compiler.targets.nvidia.gpus import WARP_SIZE, Feature, gpu_of
 from tilekit.compiler.targets.nvidia.mma import fragments
@@ -103,7 +104,9 @@ class _Planner:
         builder, type = self.builder.before(dot), dot.result.type
         result = builder.value(ttg.ASYNC_DOT if is_wgmma else ttg.DOT, [left, right, accumulator], type, **attrs)
         if is_wgmma and dot.kind is not ttg.ASYNC_DOT:
-            result = builder.value(ttg.DOT_WAIT, [result], type, pending=0, implied=True)
+            # Halves take turns in the same bytes, so their waits must stay where they are.
+            freedom = {} if HALVINGS in self.kernel.attrs else {"implied": True}
+            result = builder.value(ttg.DOT_WAIT, [result], type, pending=0, **freedom)
         elif is_wgmma and any(map(self.stager.is_restaged, (left, right))):
             self._remark(dot, "awaited at once: wgmma cannot read an operand where it is, so it is copied", True)
             result = builder.value(ttg.DOT_WAIT, [result], type, pending=0)
