@@ -37,8 +37,10 @@ def accepts(package, block, folder):
 
 
 def is_known_to_differ(block):
-    """A counter that is read after its loop, and a comprehension's variable, which Triton lets out."""
-    return re.search(r"for [abi] in (range|\()|\band\b", text_of(block))
+    """A counter read after its loop, a comprehension's variable, and a run-time "constexpr" reused as a counter."""
+    text = text_of(block)
+    reuses_a_name = re.search(r"(\w): tl.constexpr = n\n.*for \1 in tl.static_range", text, re.DOTALL)
+    return reuses_a_name or re.search(r"for [abi] in (range|\()|\band\b", text)
 
 
 @pytest.mark.parametrize("name", ACCEPTED)

@@ -29,8 +29,15 @@ def is_defined(case):
     narrows_a_float = "f" in signature["a_ptr"] and re.search(r"(to\(|=)tl\.u?int(8|16|32|64)\)", expression)
     shifts_one_bit = re.search("<<|>>", expression) and "*i1" in signature.values()
     depends_on_order = "sum" in expression and re.search("f(p|loat)?16", str(case))
-    is_open = narrows_a_float or shifts_one_bit or depends_on_order
-    return not (LEFT_OUT.search(expression) or is_open or is_meant_to_be_lenient(case))
+    drops_a_sign = re.search(r"cast\(-\d+\.\d+, tl\.uint", expression)
+    is_open = narrows_a_float or drops_a_sign or shifts_one_bit or depends_on_order
+    return not (LEFT_OUT.search(expression) or is_open or is_meant_to_be_lenient(case) or crashes_triton(case))
+
+
+def crashes_triton(case):
+    """Its front end accepts these, and its back end fails on them."""
+    expression, signature, _ = case
+    return ("fdiv" in expression and "16" in signature["a_ptr"]) or "sqrt_rn(1e-50)" in expression
 
 
 def source_of(package, cases):
