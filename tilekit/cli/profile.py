@@ -105,7 +105,7 @@ def command(
     if sum(each.count for each in launches) > 1:
         _print(launches_listing(launches).rows)
         print()
-    _print(verdict_listing(found, found.subject.source_line).rows)
+    _print(verdict_listing(found).rows)
 
 
 def _target(given: str | None, measures: bool) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -69,18 +68,14 @@ def _bar(share: float) -> str:
     return ("█" * whole + " ▏▎▍▌▋▊▉"[part]).ljust(_BAR)[:_BAR]
 
 
-def _source_line(span: Span) -> str:
-    return linecache.getline(span.path, span.line)
-
-
-def verdict_listing(verdict: Verdict, source_line: Callable[[Span], str] = _source_line) -> Listing:
+def verdict_listing(verdict: Verdict, source_line: Callable[[Span], str] | None = None) -> Listing:
     """The gutter's costs are percentages of the time."""
     lines = _by_line(verdict.estimate.shares, verdict.estimate.code.kernel.origins)
     sections = (
         _summary(verdict),
         _advice(verdict),
         _limits(verdict.estimate),
-        _lines(verdict, lines, source_line),
+        _lines(verdict, lines, source_line or verdict.subject.source_line),
         _configs(verdict),
         _caveats(verdict),
     )

@@ -15,11 +15,11 @@ from tilekit.compiler.ir import Op
 from tilekit.compiler.targets import gpu_named
 from tilekit.errors import TilekitError
 from tilekit.profiling.edits import edits, has_careful_dots
-from tilekit.profiling.grids import check_grid
 from tilekit.profiling.ideas import Cause, Edit
 from tilekit.profiling.subject import Subject
 from tilekit.profiling.suppositions import split_to_fill, suppositions
 from tilekit.profiling.tuning import Tuner
+from tilekit.runtime.arguments.binding import resolve_grid
 from tilekit.runtime.locks import compiling
 from tilekit.runtime.tuning.estimates import compilation_for
 from tilekit.speed.model import Estimate, Limit, estimate, timed
@@ -96,7 +96,7 @@ class Search:
         with suppress(TilekitError), compiling():
             self._budget -= _FIXED_LINES
             workload = edit.make()
-            check_grid(workload.grid)
+            resolve_grid(workload.grid, {})  # raises if no card would take it
             compilation = compilation_for(workload)
             guessed = estimate(compilation, workload, assembles=False)
             self._budget -= guessed.code.size

@@ -1,4 +1,4 @@
-"""Grids that no real launch has tried: whether a card takes one, and one for a kernel that nothing launches."""
+"""A grid for a kernel that nothing launches: the smallest with which it writes the whole of a tensor."""
 
 from __future__ import annotations
 
@@ -8,10 +8,8 @@ import numpy as np
 
 from tilekit.compiler.dialects import tt
 from tilekit.compiler.ir import Kernel, Op
-from tilekit.compiler.launch_keywords import GRID_LIMITS
 from tilekit.compiler.pipeline import for_interpreter
 from tilekit.compiler.targets import gpu_named
-from tilekit.errors import LaunchError
 from tilekit.memory import Array
 from tilekit.speed.accesses import addressing
 from tilekit.speed.contents import Contents
@@ -20,12 +18,6 @@ from tilekit.speed.workload import Workload
 
 _FARTHEST = 1 << 16  # programs that are tried along each axis
 _Touched = dict[Op, tuple[Array, Array]]  # the addresses of each access's first run, and which of them are not masked
-
-
-def check_grid(grid: tuple[int, int, int]) -> None:
-    for axis, (size, limit) in enumerate(zip(grid, GRID_LIMITS, strict=True)):
-        if not 0 <= size <= limit:
-            raise LaunchError(f"axis {axis} of the grid must be from 0 to {limit:,}, and is {size:,}")
 
 
 def _touched(kernel: Kernel, workload: Workload, programs: Array, corners: bool) -> _Touched:
@@ -41,9 +33,8 @@ def _touched(kernel: Kernel, workload: Workload, programs: Array, corners: bool)
 
 
 def covering_grid(workload: Workload, given: set[str]) -> tuple[int, int, int]:
-    """The smallest that covers a tensor.
+    """Each axis ends where an access is masked, leaves its tensor, or meets what another program touches.
 
-    Each axis ends where an access is masked, leaves its tensor, or meets what another program touches.
     The access that decides is one that moves with the most axes, and if possible with a tensor of `given` shape.
     """
     kernel = for_interpreter(workload.source.clone())

@@ -21,9 +21,10 @@ from tilekit.ide.arguments.specialisation import (
     specialise,
 )
 from tilekit.ide.project.host.functions import StaticFunction
-from tilekit.profiling.grids import check_grid, covering_grid
+from tilekit.profiling.grids import covering_grid
 from tilekit.profiling.ideas import bytes_used
 from tilekit.profiling.subject import Changes, Subject
+from tilekit.runtime.arguments.binding import resolve_grid
 from tilekit.speed.model import Estimate
 from tilekit.speed.workload import SPACING, Tensor, Workload
 
@@ -131,8 +132,8 @@ class StaticLaunch(Subject):
             source = chosen.build()
         except CompilationError as error:
             raise self._asking(error) from None
-        check_grid(chosen.grid)
-        workload = Workload(source, self._target, chosen.grid, tuple(numbers), tensors, self._holds, self._is_warm)
+        grid = resolve_grid(chosen.grid, {})
+        workload = Workload(source, self._target, grid, tuple(numbers), tensors, self._holds, self._is_warm)
         given = {each.name for each in tensors.values() if each.size is not None}
         return workload if self._has_grid else replace(workload, grid=covering_grid(workload, given))
 
