@@ -57,6 +57,7 @@ def main():
     x, out = both[:, 2:26], both[:, 32:56]
     softmax[(6,)](x, out, Strides(64, 64), 24, None, FINISH=softened, SCALING=Scaling.BY_WIDTH, BLOCK=32)
     torch.testing.assert_close(out.float(), torch.softmax(x.float() / math.sqrt(32), 1), atol=1e-3, rtol=1e-2)
+    assert tl.__name__ != "triton.language" or type(tl) is type(os), "Triton's compiler takes only plain modules"
 
 
 if __name__ == "__main__":

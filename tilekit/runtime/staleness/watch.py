@@ -135,7 +135,7 @@ class Watch(Listener):
         return [fact.guard(name_for) for fact in list(self._facts.values()) if fact.is_polled]
 
     def note(self, fact: Fact) -> None:
-        if isinstance(fact, Attribute) and isinstance(fact.holder, types.ModuleType) and is_tilekits(fact.holder):
+        if isinstance(fact, Attribute) and _is_own_module(fact.holder):
             if type(fact.holder) is types.ModuleType:
                 fact.holder.__class__ = _LanguageModule
             fact.is_polled = not isinstance(fact.holder, _LanguageModule)
@@ -201,6 +201,11 @@ class Watch(Listener):
 
 def _all_hold(facts: dict[Hashable, Fact]) -> bool:
     return all(fact.holds() for fact in list(facts.values()))
+
+
+def _is_own_module(value: Any) -> bool:
+    """Under `--triton`, `tl` is Triton's, whose compiler refuses a module of another class."""
+    return isinstance(value, types.ModuleType) and package_of(value) == "tilekit"
 
 
 def _is_frozen_field(owner: Any, name: str) -> bool:
