@@ -151,6 +151,9 @@ class _Carried:
         if isinstance(final, Tile) and isinstance(initial, Tile):
             shape = f"[{', '.join(getattr(size, 'text', str(size)) for size in final.shape)}]"
             instead = f"start it with the type that it ends with: `tl.full({shape}, ..., tl.{final.dtype.spelling})`"
+        elif isinstance(initial, Tile) and isinstance(final, int):
+            message = f"`{name}` is a run-time {describe(initial)} before the loop, and a constexpr inside it"
+            instead = "if a `static_range` counts with it, give that counter a name of its own"
         else:
             instead = "a constexpr cannot change in a run-time loop; copy it to a new variable first"
         self.state.report(Mistake("loop-type", message, instead), self.span, notes)
