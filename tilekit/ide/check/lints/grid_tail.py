@@ -12,7 +12,7 @@ from tilekit.ide.check.analyses.polynomials import added, atoms_of
 from tilekit.ide.check.fixes.grids import advice_for
 from tilekit.ide.check.runs import Run
 from tilekit.ide.project.host.frames import Launch
-from tilekit.ide.project.host.values import Array, External, Unknown, is_plain
+from tilekit.ide.project.host.values import Array, Unknown, arguments_to, is_plain
 
 
 def check(run: Run) -> Iterator[Diagnostic]:
@@ -61,8 +61,7 @@ def _shortfall(run: Run, bound: Bound, axis: int, launch: Launch) -> str:
     if largest is not None and type(limit) is int and largest < -1 and not _is_covered_elsewhere(run, bound):
         return f"the grid covers {limit + largest + 1:,} of the {limit:,} elements along axis {axis}"
     is_rounded_down = isinstance(size, Unknown) and size.operator == "//" and size.operands[0] == limit
-    is_power_of_two = isinstance(limit, Unknown) and limit.operands[:1] == (External("triton.next_power_of_2"),)
-    if is_rounded_down and not is_power_of_two and not launch.checks_divisibility:
+    if is_rounded_down and not arguments_to("triton.next_power_of_2", limit) and not launch.checks_divisibility:
         return f"axis {axis} of the grid is rounded down, so the elements after the last whole block are skipped"
     return ""
 

@@ -14,7 +14,7 @@ from tilekit.ide.check.fixes.edits import keyword_added
 from tilekit.ide.check.lints.out_of_bounds import overshoot
 from tilekit.ide.check.runs import Run
 from tilekit.ide.project.host.summaries import body_nodes
-from tilekit.ide.project.host.values import Array, External, Unknown
+from tilekit.ide.project.host.values import Array, Unknown, arguments_to
 
 
 def check(run: Run) -> Iterator[Diagnostic]:
@@ -105,12 +105,9 @@ def _is_padded(run: Run, access: Op) -> bool:
 def _is_rounded_up(size: object) -> bool:
     if isinstance(size, Unknown) and size.operator == "*":
         factors = [each for each in size.operands if isinstance(each, Unknown)]
-        return any(_is_call(each, "triton.cdiv") or each.operator == "//" or _is_rounded_up(each) for each in factors)
-    return _is_call(size, "triton.next_power_of_2")
-
-
-def _is_call(value: object, function: str) -> bool:
-    return isinstance(value, Unknown) and value.operands[:1] == (External(function),)
+        is_blocks = any(arguments_to("triton.cdiv", each) or each.operator == "//" for each in factors)
+        return is_blocks or any(map(_is_rounded_up, factors))
+    return bool(arguments_to("triton.next_power_of_2", size))
 
 
 def _is_beside(access: Op, model: Op) -> bool:

@@ -11,7 +11,7 @@ from tilekit.diagnostics import Diagnostic, Edit, Fix, Related, Span
 from tilekit.ide.check.analyses.indices import Bound, unspread
 from tilekit.ide.check.runs import Run
 from tilekit.ide.project.host import arrays, operations
-from tilekit.ide.project.host.values import Array, External, Unknown
+from tilekit.ide.project.host.values import Array, Unknown, arguments_to
 
 
 def check(run: Run) -> Iterator[Diagnostic]:
@@ -49,8 +49,7 @@ def _is_count(run: Run, bound: Bound, access: Op) -> bool:
     if run.variant.launch is None:
         return axis is not None  # what the grid is cut to cover
     size = grid[axis] if isinstance(grid, tuple) and axis is not None and axis < len(grid) else None
-    is_cdiv = isinstance(size, Unknown) and size.operator == "call" and size.operands[0] == External("triton.cdiv")
-    return is_cdiv and isinstance(size, Unknown) and size.operands[1][0] == limit
+    return arguments_to("triton.cdiv", size)[:1] == (limit,)
 
 
 def _is_size_of(limit: Any, tensor: Array) -> bool:

@@ -12,7 +12,7 @@ from tilekit.compiler.frontend.values.operators import Operator
 from tilekit.compiler.frontend.values.tile import Tile
 from tilekit.diagnostics import Diagnostic
 from tilekit.ide.check.runs import Call, Run
-from tilekit.ide.project.host.values import Unknown, is_plain
+from tilekit.ide.project.host.values import arguments_to, is_plain
 
 _ELEMENTWISE = (tl.where, tl.maximum, tl.minimum, tl.load, tl.store, tl.atomic_add, tl.fma)
 
@@ -46,15 +46,10 @@ def _are_independent(run: Run, one: str, other: str) -> bool:
     return any({one, other} <= set(map(_name, shape)) for shape in shapes)
 
 
-def _is_fitted(size: Any) -> bool:
-    """To the data, whatever its size, as `next_power_of_2(n)` is."""
-    callee = size.operands[0] if isinstance(size, Unknown) and size.operator == "call" else None
-    return getattr(callee, "name", getattr(callee, "__name__", "")).endswith("next_power_of_2")
-
-
 def _are_tied(run: Run, one: str, other: str) -> bool:
     values = run.variant.values[one], run.variant.values[other]
-    is_fixed_against_fitted = any(map(is_plain, values)) and any(map(_is_fitted, values))
+    is_fitted_to_data = any(arguments_to("triton.next_power_of_2", each) for each in values)
+    is_fixed_against_fitted = is_fitted_to_data and any(map(is_plain, values))
     if run.variant.launch is not None and not is_plain(values) and not is_fixed_against_fitted:
         return True  # the host computes them, and may well make sure that they are equal
     if re.search(rf"\b({one}\s*[=!]=\s*{other}|{other}\s*[=!]=\s*{one})\b", run.function.text):

@@ -150,6 +150,13 @@ class External:
         return self.name.partition(".")[0]
 
 
+def arguments_to(function: str, value: object) -> tuple[Any, ...]:
+    """Empty unless `value` is the result of the library function that has this dotted name."""
+    if isinstance(value, Unknown) and value.operator == "call" and value.operands[0] == External(function):
+        return tuple(value.operands[1])
+    return ()
+
+
 class Namespace(abc.ABC):
     """A module whose source is read."""
 
