@@ -11,6 +11,7 @@ from tilekit.compiler.layout.shared import CHUNK_BYTES
 from tilekit.compiler.layout.transfers import Exchange, plan_exchange
 
 _MOST_PARTIALS_READ = 4  # past this many warps, lanes share out the partial results and shuffle again
+_FEWEST_DEALING_STEPS = 3  # with fewer, passing the results round again costs what was saved
 
 
 class Handover(NamedTuple):
@@ -31,6 +32,24 @@ def layout_of(type: TileType, op: Op, kernel: Kernel) -> RegisterLayout:
 def _without(layout: RegisterLayout, mask: int) -> RegisterLayout:
     lanes, warps = (tuple(basis & ~mask for basis in part) for part in (layout.lanes, layout.warps))
     return RegisterLayout(layout.shape, tuple(basis for basis in layout.registers if not basis & mask), lanes, warps)
+
+
+def dealt_lines(op: Op, kernel: Kernel) -> dict[int, int]:
+    """By lane bit, a register basis: lanes that share several lines of a reduction each finish only some of them."""
+    layout, fewest = op.operands[0].type.distribution, kernel.machine.tuning.dealt_fewest_lines
+    mask, dtype = bits.axis_mask(layout.shape, op.attrs["axis"]), op.results[-1].type.dtype
+    lanes = [bit for bit, basis in enumerate(layout.lanes) if basis & mask]
+    lines = [basis for basis in layout.registers if not basis & mask]
+    # One instruction reduces a whole warp's integers, or finds an index.
+    is_one_step = len(lanes) == len(layout.lanes) and dtype.is_int() and dtype.primitive_bitwidth <= 32
+    pays = fewest and 1 << len(lines) >= fewest and len(lanes) >= _FEWEST_DEALING_STEPS and not is_one_step
+    return dict(zip(lanes, reversed(lines), strict=False)) if pays else {}
+
+
+def after_dealing(layout: RegisterLayout, dealt: dict[int, int]) -> RegisterLayout:
+    registers = tuple(basis for basis in layout.registers if basis not in dealt.values())
+    lanes = tuple(dealt.get(bit, basis) for bit, basis in enumerate(layout.lanes))
+    return layout._replace(registers=registers, lanes=lanes)
 
 
 def _of_reduction(layout: RegisterLayout, axis: int) -> Handover | None:
@@ -65,8 +84,10 @@ def handover_of(op: Op, kernel: Kernel) -> Handover | None:
     if op.kind is ttg.CONVERT:
         source, target = op.operands[0].type.distribution, op.result.type.distribution
         return None if source.threads == target.threads else Handover(source, target)
+    if op.kind is tt.REDUCE:
+        return _of_reduction(after_dealing(op.operands[0].type.distribution, dealt_lines(op, kernel)), op.attrs["axis"])
     if op.kind.combines:
-        return (_of_reduction if op.kind is tt.REDUCE else _of_scan)(op.operands[0].type.distribution, op.attrs["axis"])
+        return _of_scan(op.operands[0].type.distribution, op.attrs["axis"])
     if op.kind.atomic and op.result.users:
         layout = layout_of(op.result.type, op, kernel)
         return Handover(layout, layout) if layout.copies else None

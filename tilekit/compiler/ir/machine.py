@@ -46,6 +46,9 @@ class Tuning:
     whole_sectors_elements: int  # a row of so many fills the sectors that it touches
     small_tile_elements: int  # a tile no larger may take any layout, however few threads there are
 
+    # A reduction deals a thread's lines out among the lanes that share them.
+    dealt_fewest_lines: int | None  # None where combining across lanes needs no shuffle
+
     # `allocate-shared` finds room for the values that pass between threads.
     exchange_bytes: int  # a larger exchange goes in several rounds
     private_scratch_bytes: int  # small areas are not reused, up to this total: reusing one would cost a barrier

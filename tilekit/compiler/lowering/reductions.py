@@ -1,10 +1,14 @@
-"""Reductions: within each thread, then across lanes by shuffles, then across warps through shared memory."""
+"""Reductions: within each thread, then across lanes by shuffles, then across warps through shared memory.
+
+Lanes that share several lines *deal* them out: two lanes swap halves, so each step leaves a lane half as many. Eight rows
+take 4 + 2 + 1 + 1 + 1 shuffles across a warp in place of 8 times 5, and one more each to reach every lane at the end.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilekit.compiler.analysis.scratch import handover_of
+from tilekit.compiler.analysis.scratch import after_dealing, dealt_lines, handover_of
 from tilekit.compiler.dialects import tt
 from tilekit.compiler.ir import Op
 from tilekit.compiler.layout import RegisterLayout, bits
@@ -26,6 +30,12 @@ class Combiner:
 
     def combine(self, left: Element, right: Element) -> Element:
         return tuple(tile[0] for tile in self.lowering.run(self.op.blocks[0], [[each] for each in left + right]))
+
+    @property
+    def commutes(self) -> bool:
+        (block,) = self.op.blocks
+        last = block.terminator.operands[0].op
+        return last is not None and last.kind.commutative and set(last.operands) == set(block.arguments)
 
     def select(self, condition: Ref, chosen: Element, otherwise: Element) -> Element:
         return tuple(self.code.select(condition, *choice) for choice in zip(chosen, otherwise, self.types, strict=True))
@@ -64,24 +74,51 @@ def by_shuffles(combiner: Combiner, elements: Elements, lane_masks: list[int]) -
     return elements
 
 
+def _deal(combiner: Combiner, elements: Elements, lane_mask: int, basis: int) -> Elements:
+    """Of the lines that `basis` tells apart, the lower lane keeps the first and the upper one the second."""
+    is_upper, kept = combiner.lowering.has_bits(lane_mask, lane_mask), {}
+    for at in (position for position in elements if not position & basis):
+        first, second = elements[at], elements[at | basis]
+        other = combiner.shuffle(combiner.select(is_upper, first, second), lane_mask)
+        if combiner.commutes:
+            kept[at] = combiner.combine(combiner.select(is_upper, second, first), other)
+        else:
+            kept[at] = combiner.combine(
+                combiner.select(is_upper, other, first), combiner.select(is_upper, second, other)
+            )
+    return kept
+
+
 def reduce_with(across_lanes: AcrossLanes, lowering: Lowering, op: Op, operands: tuple[Refs, ...]) -> list[Refs]:
     first, combiner = op.operands[0].type.distribution, Combiner(lowering, op)
-    axis_mask = bits.axis_mask(first.shape, op.attrs["axis"])
+    axis_mask, dealt = bits.axis_mask(first.shape, op.attrs["axis"]), dealt_lines(op, lowering.kernel)
 
-    def within_warp(elements: Elements, layout: RegisterLayout) -> Elements:
+    def within_thread(elements: Elements, layout: RegisterLayout) -> Elements:
         for basis in layout.registers:
             if basis & axis_mask:
                 kept = (position for position in elements if not position & basis)
                 elements = {at: combiner.combine(elements[at], elements[at | basis]) for at in kept}
-        return across_lanes(
-            combiner, elements, [1 << bit for bit, basis in enumerate(layout.lanes) if basis & axis_mask]
-        )
+        return elements
 
-    elements = within_warp(elements_of(first, operands), first)
+    def lane_masks(layout: RegisterLayout) -> list[int]:
+        return [1 << bit for bit, basis in enumerate(layout.lanes) if basis & axis_mask]
+
+    def from_its_lane(position: int) -> Element:
+        others = sum(1 << bit for bit, basis in enumerate(first.lanes) if basis & ~axis_mask)
+        holder = sum(1 << bit for bit, basis in dealt.items() if position & basis)
+        lane = lowering.code.xor(lowering.code.pure(f"and i32 {lowering.thread}, {others}") if others else 0, holder)
+        return combiner.take_from(elements[position & ~sum(dealt.values())], lane)
+
+    elements = within_thread(elements_of(first, operands), first)
+    for bit, basis in dealt.items():
+        elements = _deal(combiner, elements, 1 << bit, basis)
+    elements = across_lanes(combiner, elements, lane_masks(after_dealing(first, dealt)))
     if handover := handover_of(op, lowering.kernel):
-        elements = within_warp(combiner.hand_over(elements), handover.target)
+        elements = within_thread(combiner.hand_over(elements), handover.target)
+        elements = across_lanes(combiner, elements, lane_masks(handover.target))
     positions = bits.images(tuple(basis for basis in first.registers if not basis & axis_mask))
-    return [[elements[position][index] for position in positions] for index in range(len(operands))]
+    results = [from_its_lane(position) if dealt else elements[position] for position in positions]
+    return [list(tile) for tile in zip(*results, strict=True)]
 
 
 @lowers(tt.REDUCE)

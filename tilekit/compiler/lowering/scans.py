@@ -99,7 +99,7 @@ class _Scan:
         for start, own in self.totals.items():
             other = combiner.shuffle(own, lane_mask)
             gained[start] = _Carry(other, is_later)
-            if not _commutes(combiner.op):
+            if not combiner.commutes:
                 own, other = combiner.select(is_later, other, own), combiner.select(is_later, own, other)
             self.totals[start] = combiner.combine(own, other)
         return gained
@@ -143,12 +143,6 @@ class _Scan:
                     gained[start] = _Carry(running, 1)
                 running = self.combiner.combine(running, table[line | block])
         return gained
-
-
-def _commutes(op: Op) -> bool:
-    (block,) = op.blocks
-    last = block.terminator.operands[0].op
-    return last is not None and last.kind.commutative and set(last.operands) == set(block.arguments)
 
 
 @lowers(tt.SCAN)

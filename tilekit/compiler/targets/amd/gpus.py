@@ -71,6 +71,7 @@ _TUNING = Tuning(
     default_run=4,
     whole_sectors_elements=16,
     small_tile_elements=64,
+    dealt_fewest_lines=None,
     exchange_bytes=16 << 10,
     private_scratch_bytes=1024,
 )

@@ -23,6 +23,12 @@ def _redux(code: Code, operation: str, word: Ref, is_unsigned: bool = False) -> 
     return code.call(f"llvm.nvvm.redux.sync.{name}", "i32", [("i32", word), ("i32", -1)])
 
 
+def _of_integers(combiner: Combiner, operation: str, value: Ref) -> Ref:
+    code, (type,), is_signed = combiner.code, combiner.types, combiner.op.result.type.dtype.is_int_signed()
+    word = _redux(code, operation, code.resize(value, type, "i32", is_signed), not is_signed)
+    return code.resize(word, "i32", type)
+
+
 def _in_order(code: Code, word: Ref) -> Ref:
     """Maps a float's bits to an integer that compares as the float does, and back."""
     flipped = code.pure(f"and i32 {code.pure(f'ashr i32 {word}, 31')}, {_INT_MAX}")
@@ -66,9 +72,9 @@ def _across_lanes(combiner: Combiner, elements: Elements, lane_masks: list[int])
     if op.attrs.get("kind") in ("argmax", "argmin") and types[0] in ("float", "i32") and lane_masks:
         return {at: _with_index(combiner, own, lane_masks) for at, own in elements.items()}
     operation = None if any(each.effect for each in list(op.blocks[0])[:-1]) else _REDUX.get(reduction_kind(op))
-    if operation and types == ["i32"] and sum(lane_masks) == WARP_SIZE - 1:
-        is_unsigned = op.result.type.dtype.is_int_unsigned()
-        return {at: (_redux(combiner.code, operation, word, is_unsigned),) for at, (word,) in elements.items()}
+    dtype = op.results[0].type.dtype
+    if operation and dtype.is_int() and dtype.primitive_bitwidth <= 32 and sum(lane_masks) == WARP_SIZE - 1:
+        return {at: (_of_integers(combiner, operation, value),) for at, (value,) in elements.items()}
     return by_shuffles(combiner, elements, lane_masks)
 
 
