@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import NamedTuple
 
-from tilekit.compiler.analysis.unused_elements import conditions
+from tilekit.compiler.analysis.unused_elements import conditions, wrap_of
 from tilekit.compiler.dialects import arith, tt
 from tilekit.compiler.dialects.axes import Axes, operand_axes
 from tilekit.compiler.ir import Op, Value
@@ -47,7 +47,7 @@ def _is_cast_in_step(op: Op) -> bool:
 
 
 class Rows:
-    """Questions about the rows along `axis`. Remainders among `unwrapped` are taken for their dividends."""
+    """Questions about the rows along `axis`. The wraps among `unwrapped` are taken for their indices."""
 
     def __init__(self, axis: int, unwrapped: Container[Op] = ()) -> None:
         self.axis, self._unwrapped = axis, unwrapped
@@ -69,6 +69,8 @@ class Rows:
             return self.slope(op.operands[0], inner, depth) if (inner := operand_axes(op, axes)) else None
         if not op.kind.elementwise or op.effect or op.kind in (tt.INLINE_ASM, tt.MAP):
             return None
+        if op in self._unwrapped and _never_wraps(op.result) and (wrap := wrap_of(op)):
+            return self.slope(wrap.indices, axes, depth)
         slopes = [self.slope(operand, axes, depth) for operand in op.operands]
         if all(each == 0 for each in slopes):
             return 0
@@ -77,7 +79,7 @@ class Rows:
             return None
         if op.kind in (arith.ADD, tt.ADDPTR, arith.SUB):
             return first - last if op.kind is arith.SUB else first + last
-        return first if op.kind is tt.HINT or op in self._unwrapped or _is_cast_in_step(op) else None
+        return first if op.kind is tt.HINT or _is_cast_in_step(op) else None
 
     def bound(self, condition: Value, axes: Axes) -> Bound | None:
         """If `condition` holds for a first part of each row."""

@@ -1,16 +1,53 @@
 """Rows or columns of a tile that can reach no store, because every store that they could reach masks them off.
 
 A matmul often wraps its rows with `rows % M`, only so that the loads past the end are harmless, and stores under
-`rows < M`. Whatever is loaded for the wrapped rows does not matter.
+`rows < M`. Whatever is loaded for the wrapped rows does not matter. `where(rows < M, rows, 0)` and
+`minimum(rows, M - 1)` are *wraps* too.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from tilekit.compiler.analysis.alignment import may_round_up
 from tilekit.compiler.dialects import arith, scf, tt
 from tilekit.compiler.dialects.axes import Axes, operand_axes
 from tilekit.compiler.ir import Op, Value
+
+
+class Wrap(NamedTuple):
+    """What an op gives wherever `indices < limit + slack`: those indices themselves."""
+
+    indices: Value
+    limit: Value
+    slack: int
+    size: Value | int  # `limit + slack`, as the scalar that a mask would have
+
+
+def wrap_of(op: Op) -> Wrap | None:
+    if op.kind not in (arith.REM, arith.MIN, arith.SELECT) or not op.result.type.dtype.is_int():
+        return None
+    first, second, *_ = op.operands
+    if op.kind is arith.MIN:
+        return _wrap(first, second, 1) or _wrap(second, first, 1)
+    if op.kind is arith.REM:
+        return None if may_round_up(op) else _wrap(first, second, 0)
+    compare = first.made_by(arith.CMP)
+    if compare and compare.attrs["predicate"] == "lt" and compare.operand("left") is second:
+        return _wrap(second, compare.operand("right"), 0)
+    return None
+
+
+def _wrap(indices: Value, limit: Value, slack: int) -> Wrap | None:
+    if isinstance(number := arith.constant_of(limit), int):
+        return Wrap(indices, limit, slack, number + slack)
+    if not (splat := limit.made_by(tt.SPLAT)):
+        return None
+    if not slack:
+        return Wrap(indices, limit, 0, splat.operands[0])
+    less = splat.operands[0].made_by(arith.SUB)
+    return Wrap(indices, limit, 1, less.operands[0]) if less and arith.constant_of(less.operands[1]) == 1 else None
 
 
 def unshaped(value: Value, axes: Axes) -> tuple[Value, Axes]:
@@ -38,10 +75,9 @@ def _identity(value: Value, axes: Axes) -> tuple[object, set[int | None]]:
     return value, set(axes) - {None}
 
 
-def is_unused_past(tile: Value, axis: int, wrap: Op) -> bool:
-    """Whether `tile` matters, along `axis`, only where the dividend of `wrap` is below its divisor."""
-    shape = wrap.result.type.shape
-    (index, _), (limit, _) = (_identity(each, (None,) * len(shape)) for each in wrap.operands)
+def is_unused_past(tile: Value, axis: int, wrap: Wrap) -> bool:
+    """Whether `tile` matters, along `axis`, only where `wrap` changes nothing."""
+    (index, _), limit = _identity(wrap.indices, (None,) * wrap.indices.type.rank), wrap.size
     fixed = [each for each in (index, limit) if isinstance(each, Value)]
 
     def is_masked(store: Op, along: int) -> bool:

@@ -1,7 +1,7 @@
 """Reductions: within each thread, then across lanes by shuffles, then across warps through shared memory.
 
-Lanes that share several lines *deal* them out: two lanes swap halves, so each step leaves a lane half as many. Eight rows
-take 4 + 2 + 1 + 1 + 1 shuffles across a warp in place of 8 times 5, and one more each to reach every lane at the end.
+Lanes that share several lines *deal* them out: two lanes swap halves, so each step leaves a lane half as many. Eight
+rows take 4 + 2 + 1 + 1 + 1 shuffles across a warp in place of 8 times 5, and then one each to reach every lane.
 """
 
 from __future__ import annotations

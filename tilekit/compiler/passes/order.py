@@ -16,6 +16,7 @@ from tilekit.compiler.passes.expand.fp8 import expand_fp8
 from tilekit.compiler.passes.expand.math import expand_math
 from tilekit.compiler.passes.layouts.assign_layouts import assign_layouts
 from tilekit.compiler.passes.layouts.bound_dividends import bound_dividends
+from tilekit.compiler.passes.layouts.drop_wraps import drop_wraps
 from tilekit.compiler.passes.layouts.realign_loads import realign_loads
 from tilekit.compiler.passes.layouts.straighten_rows import straighten_rows
 from tilekit.compiler.passes.loops.carry_offsets import carry_offsets
@@ -37,7 +38,8 @@ def ttgir_passes(
 ) -> list[Pass]:
     """`planning_dots` must replace each `tt.dot` with a dot of `ttg`. The other places may stay empty."""
     steps = (
-        *(expand_dots, expand_fp8, expand_math, carry_offsets, dce, unroll_loops, bound_dividends, scale_after_max),
+        *(expand_dots, expand_fp8, expand_math, carry_offsets, dce, unroll_loops, bound_dividends),
+        *(drop_wraps, scale_after_max),
         *on_blocks,  # before blocks become pointers, which would hide their shape
         *(expand_blocks, fold, cse, licm, dce, mask_branches, straighten_rows, pipeline_loads, realign_loads),
         *(*planning_dots, dce, *on_dots, fold, dce),

@@ -84,7 +84,28 @@ def _fold_for(op: Op) -> bool:
             argument.replace_uses(first)
             result.replace_uses(first)
             changed = True
+        elif twin := _twin_of_counter(op, first, argument, last):
+            twin.replace_uses(body.arguments[0])
+            changed = True
     return changed
+
+
+def _twin_of_counter(loop: Op, first: Value, argument: Value, last: Value) -> Value | None:
+    """A number that goes up by the loop's step equals its counter, before or after that, if it starts so."""
+    start, step, rise = loop.operand("start"), loop.operand("step"), last.made_by(arith.ADD)
+    if not rise or rise.operands[0] is not argument or not _are_equal(rise.operands[1], step):
+        return None
+    if _are_equal(first, start):
+        return argument if set(argument.users) - {rise} else None
+    behind = first.made_by(arith.SUB)
+    return last if behind and all(map(_are_equal, behind.operands, (start, step))) else None
+
+
+def _are_equal(left: Value, right: Value) -> bool:
+    """`cse` has yet to merge the constants and the grid's numbers."""
+    one, other = (each.made_by(arith.CONSTANT, tt.PROGRAM_ID, tt.NUM_PROGRAMS) for each in (left, right))
+    are_alike = one and other and (one.kind, one.attrs, left.type) == (other.kind, other.attrs, right.type)
+    return left is right or bool(are_alike)
 
 
 def _all_constant(builder: ExpressionBuilder, op: Op) -> Value | None:

@@ -13,8 +13,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tilekit.compiler.analysis.accesses import describe_access, pads_with_zeros
-from tilekit.compiler.analysis.alignment import Patterns, may_round_up
-from tilekit.compiler.analysis.unused_elements import conditions, is_unused_past
+from tilekit.compiler.analysis.alignment import Patterns
+from tilekit.compiler.analysis.unused_elements import Wrap, conditions, is_unused_past, wrap_of
 from tilekit.compiler.dialects import arith, tt
 from tilekit.compiler.dialects.axes import Axes, operand_axes
 from tilekit.compiler.ir import Op, Value, scalar
@@ -145,23 +145,23 @@ class _Finder:
         # A cast between integers and pointers changes what a stride counts, from bytes to elements or back.
         if op.kind in (tt.HINT, arith.CAST) and op.operands[0].type.dtype.is_ptr() == dtype.is_ptr():
             return self._strides(op.operands[0], axes)
-        if op.kind in (arith.ADD, arith.SUB, tt.ADDPTR, arith.MUL, arith.REM):
+        if (wrap := wrap_of(op)) and self._only_avoids_a_mask(wrap, slopes := self._strides(wrap.indices, axes)):
+            return slopes
+        if op.kind in (arith.ADD, arith.SUB, tt.ADDPTR, arith.MUL):
             left, right = (self._strides(operand, axes) for operand in op.operands)
-            if op.kind is arith.MUL and not (left and right):
+            if op.kind is not arith.MUL:
+                return _sum(left, right, _MINUS_ONE if op.kind is arith.SUB else _ONE)
+            if not (left and right):
                 if factor := on_host(op.operands[1 if left else 0]):
                     return _sum({}, left or right, factor)
                 raise NotABox("a stride is not one that the host can compute")
-            if op.kind is arith.REM and not right and self._only_avoids_a_mask(op, left):
-                return left
-            if op.kind not in (arith.MUL, arith.REM):
-                return _sum(left, right, _MINUS_ONE if op.kind is arith.SUB else _ONE)
         raise NotABox("its addresses are not evenly spaced")
 
-    def _only_avoids_a_mask(self, wrap: Op, slopes: _Strides) -> bool:
+    def _only_avoids_a_mask(self, wrap: Wrap, slopes: _Strides) -> bool:
         axis = next(iter(slopes), None)
-        if not self.is_load or axis is None or list(slopes.values()) != [_ONE] or may_round_up(wrap):
+        if not self.is_load or axis is None or list(slopes.values()) != [_ONE]:
             return False
-        self.bounds.append((axis, wrap.operands[0], wrap.operands[1], 0))
+        self.bounds.append((axis, wrap.indices, wrap.limit, wrap.slack))
         return is_unused_past(self.access.result, axis, wrap)
 
     def _corner(self, value: Value) -> Value:
@@ -171,7 +171,9 @@ class _Finder:
             return value
         if op.kind is tt.RANGE:
             return self.builder.constant(op.attrs["start"], type)
-        if op.kind.rearranges or op.kind is arith.REM:
+        if wrap := wrap_of(op):
+            return self._corner(wrap.indices)
+        if op.kind.rearranges:
             return self._corner(op.operands[0])
         return self.builder.value(op.kind, [self._corner(operand) for operand in op.operands], type, **op.attrs)
 
