@@ -144,3 +144,36 @@ def test_a_left_operand_that_outlives_an_iteration_is_not_left_to_ptxas_in_regis
     np.testing.assert_array_equal(out, sum(np.clip(a @ wide + step, -2, 2) @ wide for step in range(3)))
     dots = ops_of(compiled(same_left_each_time, a, b, out, 3).ttgir, ttg.ASYNC_DOT)
     assert [dot.operand("left").type.is_shared for dot in dots] == [True, False]
+
+
+@tilekit.jit
+def block_at(x, BATCH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    places = tl.arange(0, max(BATCH, 1) * ROWS * COLUMNS)
+    return x + tl.reshape(places, (BATCH, ROWS, COLUMNS) if BATCH else (ROWS, COLUMNS))
+
+
+@tilekit.jit
+def product_of_products(
+    a, b, c, out, B: tl.constexpr, M: tl.constexpr, K: tl.constexpr, N: tl.constexpr, HOW: tl.constexpr
+):
+    """`b` is read in both shapes."""
+    left = tl.dot(tl.load(block_at(a, B, M, 16)), tl.load(block_at(b, B, 16, K)))
+    if HOW == "loaded":
+        right = tl.load(block_at(c, B, K, N))
+    else:
+        right = tl.dot(tl.load(block_at(b, B, K, 16)), tl.load(block_at(c, B, 16, N)))
+    tl.store(block_at(out, B, M, N), tl.dot(left, right, input_precision="tf32x3" if HOW == "in parts" else "tf32"))
+
+
+@pytest.mark.parametrize("how", ["loaded", "computed", "in parts"])
+@pytest.mark.parametrize(
+    ("batch", "m", "k", "n", "warps"), [(0, 16, 16, 16, 1), (0, 64, 32, 64, 2), (0, 8, 16, 4, 1), (2, 32, 16, 8, 4)]
+)
+def test_a_float32_result_feeds_the_next_mma_from_its_registers(batch, m, k, n, warps, how, backend):
+    count, depth = max(batch, 1), k if how == "loaded" else 16
+    a, b, c = (whole(count, *shape).astype(np.float32) for shape in ((m, 16), (16, k), (depth, n)))
+    arguments = a, b, c, np.zeros((count, m, n), np.float32), batch, m, k, n, how
+    product_of_products[(1,)](*arguments, num_warps=warps)
+    np.testing.assert_array_equal(arguments[3], (a @ b) @ (c if how == "loaded" else b.reshape(count, k, 16) @ c))
+    *_, last = (op for op in compiled(product_of_products, *arguments, num_warps=warps).ttgir.walk() if op.kind.dot)
+    assert not last.operand("left").type.is_shared

@@ -146,7 +146,7 @@ def _bank_lanes(layout: RegisterLayout, chunk: Bases, element_bytes: int, banks:
     return [basis for basis in together if basis and basis not in chunk]
 
 
-def _placement(
+def placement_between(
     source: RegisterLayout, target: RegisterLayout, chunk: Bases, element_bytes: int, banks: Banks
 ) -> SharedLayout:
     writers, readers = (
@@ -187,7 +187,7 @@ def plan_exchange(
     def plan(chunk: Bases) -> Exchange:
         rounds = tuple(basis for basis in reversed(common) if basis not in chunk)[: max(0, bits.log2(whole // budget))]
         writer, reader = without_registers(source, rounds), without_registers(target, rounds)
-        placement = _placement(writer, reader, chunk, element_bytes, banks)
+        placement = placement_between(writer, reader, chunk, element_bytes, banks)
         write = plan_transfer(writer, placement, element_bytes, stores and not source.copies, banks)
         read = plan_transfer(reader, placement, element_bytes, loads, banks)
         if banks.chunk_readers:  # the same instructions, at other addresses

@@ -28,6 +28,12 @@ def takes_a_dots_result(dot: Op) -> bool:
     return any(each.made_by(tt.DOT) for each in _elementwise_sources(dot.operand("left")))
 
 
+def is_computed(operand: Value) -> bool:
+    """No load or transposition gives it a layout, so among dots it has that of their results."""
+    moved = (each.made_by(tt.LOAD, ttg.LOCAL_LOAD, tt.PERMUTE) for each in _elementwise_sources(operand))
+    return not (operand.type.is_shared or any(moved))
+
+
 class OperandStager:
     """`reads_in_place(placement, depth_axis, element_bytes)` is whether the tensor cores take such a buffer."""
 
@@ -77,8 +83,8 @@ class OperandStager:
         stage, shape, banks = self._pipeline_stage(value, dot), value.type.shape, self.builder.kernel.machine.banks
         placement = stage.type.placement if stage else swizzled(shape, self.contiguous_axis(value), size, banks)
         if depth_axis is not None and not self.reads_in_place(placement, depth_axis, size):
-            return self._stage(value, dot, swizzled(shape, depth_axis, size, banks))
-        return stage or self._stage(value, dot, placement)
+            return self.stage(value, dot, swizzled(shape, depth_axis, size, banks))
+        return stage or self.stage(value, dot, placement)
 
     def contiguous_axis(self, value: Value) -> int:
         for source in _elementwise_sources(value):
@@ -88,7 +94,7 @@ class OperandStager:
                 return read.operand("buffer").type.placement.contiguous_axis
         return value.type.rank - 1
 
-    def _stage(self, value: Value, dot: Op, placement: SharedLayout) -> Value:
+    def stage(self, value: Value, dot: Op, placement: SharedLayout) -> Value:
         known = self.staged.get((value, placement))
         if known and dot.ancestor_in(known.block):
             return known

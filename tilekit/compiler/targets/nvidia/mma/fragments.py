@@ -4,6 +4,9 @@ Both `mma` and `wgmma` split a product into 16-row pieces, one for a warp. Lane 
 `l / 4 + 8`. In the result it holds columns `2 * (l % 4)` and the next, of each 8. In an operand it holds the
 `l % 4`th 4-byte word, of each 16 bytes along K. So a float16 result is already laid out as a left operand.
 
+A float32 result is not, but the order of K does not matter if both operands of an `mma` have the same. In the *paired*
+order, a lane's two words of each 32 bytes are neighbours, as its columns of a result are.
+
 A tile smaller than the instruction repeats: its missing bases are zero.
 """
 
@@ -39,14 +42,21 @@ def result_fragment(shape: Shape, width: int = COLUMNS) -> Bases:
     return columns[0], rows[3], *columns[3 : bits.log2(width)]
 
 
-def left_fragment(shape: Shape, element_bytes: int) -> Bases:
-    (rows, depth), word = _fields(shape), bits.log2(4 // element_bytes)
-    return *depth[:word], rows[3], depth[word + 2]
+def _along_depth(depth: Bases, element_bytes: int, is_paired: bool) -> tuple[Bases, Bases, int]:
+    """The bases of K that lie within a word, that tell lanes apart, and that gives a lane's second word."""
+    word = bits.log2(4 // element_bytes)
+    return ((), depth[1:3], depth[0]) if is_paired else (depth[:word], depth[word : word + 2], depth[word + 2])
 
 
-def right_fragment(shape: Shape, element_bytes: int) -> Bases:
-    (depth, _), word = _fields(shape), bits.log2(4 // element_bytes)
-    return *depth[:word], depth[word + 2]
+def left_fragment(shape: Shape, element_bytes: int, is_paired: bool = False) -> Bases:
+    rows, depth = _fields(shape)
+    in_word, _, second = _along_depth(depth, element_bytes, is_paired)
+    return *in_word, rows[3], second
+
+
+def right_fragment(shape: Shape, element_bytes: int, is_paired: bool = False) -> Bases:
+    in_word, _, second = _along_depth(_fields(shape)[0], element_bytes, is_paired)
+    return *in_word, second
 
 
 def _result(shape: Shape, warps: Sequence[int]) -> RegisterLayout:
@@ -73,16 +83,18 @@ def warp_result(shape: Shape, num_warps: int, by_rows: bool) -> RegisterLayout:
     return _result(shape, warps)
 
 
-def left_operand(result: RegisterLayout, shape: Shape, element_bytes: int) -> RegisterLayout:
-    (rows, depth), word = _fields(shape), bits.log2(4 // element_bytes)
+def left_operand(result: RegisterLayout, shape: Shape, element_bytes: int, is_paired: bool = False) -> RegisterLayout:
+    rows, depth = _fields(shape)
+    lanes = _along_depth(depth, element_bytes, is_paired)[1] + rows[:3]
     warps = [bits.line_start(result.shape, basis, -1, shape) for basis in result.warps]
-    return _completed(shape, left_fragment(shape, element_bytes), depth[word : word + 2] + rows[:3], warps)
+    return _completed(shape, left_fragment(shape, element_bytes, is_paired), lanes, warps)
 
 
-def right_operand(result: RegisterLayout, shape: Shape, element_bytes: int) -> RegisterLayout:
-    (depth, columns), word = _fields(shape), bits.log2(4 // element_bytes)
+def right_operand(result: RegisterLayout, shape: Shape, element_bytes: int, is_paired: bool = False) -> RegisterLayout:
+    depth, columns = _fields(shape)
+    lanes = _along_depth(depth, element_bytes, is_paired)[1] + columns[:3]
     warps = [bits.line_start(result.shape, basis, -2, shape) for basis in result.warps]
-    return _completed(shape, right_fragment(shape, element_bytes), depth[word : word + 2] + columns[:3], warps)
+    return _completed(shape, right_fragment(shape, element_bytes, is_paired), lanes, warps)
 
 
 def scalar_result(shape: Shape, num_warps: int, row_run: int = 1, column_run: int = 1) -> RegisterLayout:

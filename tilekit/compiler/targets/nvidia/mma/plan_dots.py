@@ -7,8 +7,9 @@ from tilekit.compiler.dialects import ttg
 from tilekit.compiler.ir import Builder, Kernel, Op, RemarkKind, Value
 from tilekit.compiler.layout import RegisterLayout, SharedLayout, bits
 from tilekit.compiler.layout.shared import CHUNK_BYTES
+from tilekit.compiler.layout.transfers import placement_between
 from tilekit.compiler.rewrite.dot_halves import HALVINGS
-from tilekit.compiler.rewrite.dot_operands import OperandStager, takes_a_dots_result
+from tilekit.compiler.rewrite.dot_operands import OperandStager, is_computed, takes_a_dots_result
 from tilekit.compiler.targets.nvidia.gpus import WARP_SIZE, Feature, gpu_of
 from tilekit.compiler.targets.nvidia.mma import fragments
 from tilekit.compiler.targets.nvidia.roles import registers_at_start
@@ -16,6 +17,7 @@ from tilekit.errors import TilekitError
 from tilekit.language import dtypes
 
 _NARROWEST_SWIZZLE_BYTES = 32
+_MOST_PAIRED_REGISTERS = 64  # of a float32 left operand; a larger one is read from a buffer a step at a time
 _REGISTERS_BESIDE_SUMS = 30  # ptxas asks for 26, and 4 more for a left operand
 
 
@@ -92,14 +94,12 @@ class _Planner:
         instruction, layout = self._instruction(dot)
         attrs = dot.attrs | {"instruction": instruction, "layout": layout}
         is_wgmma, rank = instruction.startswith("wgmma"), left.type.rank
-        # Only a 16-bit result is already laid out as an operand, and `mma` reads a buffer as cheaply as it converts.
-        may_stay = is_wgmma or (instruction != "fma" and left.type.element_bytes == 2)
-        # ptxas 12.8 and 13.0 may overwrite the registers of a wgmma operand that the next iteration still needs.
-        may_stay &= not (is_wgmma and loops_between(left, dot))
-        if may_stay and self.stager.stays_in_registers(dot, layout):
-            attrs["left"] = fragments.left_operand(layout, left.type.shape, left.type.element_bytes)
+        if instruction != "fma" and (held := self._left_in_registers(dot, layout, is_wgmma)):
+            attrs["left"] = held
         else:
             left = self.stager.in_shared_memory(left, dot, rank - 1 if is_wgmma else None)
+        if "left" in attrs and not is_wgmma and right.type.dtype is dtypes.float32 and is_computed(right):
+            right = self.stager.stage(right, dot, self._for_paired_reads(right, layout))
         right = self.stager.in_shared_memory(right, dot, rank - 2 if is_wgmma else None)
         builder, type = self.builder.before(dot), dot.result.type
         result = builder.value(ttg.ASYNC_DOT if is_wgmma else ttg.DOT, [left, right, accumulator], type, **attrs)
@@ -111,6 +111,25 @@ class _Planner:
             self._remark(dot, "awaited at once: wgmma cannot read an operand where it is, so it is copied", True)
             result = builder.value(ttg.DOT_WAIT, [result], type, pending=0)
         dot.replace_with([result])
+
+    def _left_in_registers(self, dot: Op, result: RegisterLayout, is_wgmma: bool) -> RegisterLayout | None:
+        left = dot.operand("left")
+        is_paired = not is_wgmma and left.type.dtype is dtypes.float32
+        layout = fragments.left_operand(result, left.type.shape, left.type.element_bytes, is_paired)
+        if is_wgmma:
+            # ptxas 12.8 and 13.0 may overwrite the registers of an operand that the next iteration still needs.
+            may_stay = not loops_between(left, dot)
+        else:
+            # An 8-bit result is not laid out as an operand, and `mma` reads a buffer as cheaply as it converts.
+            may_stay = layout.per_thread <= _MOST_PAIRED_REGISTERS if is_paired else left.type.element_bytes == 2
+        return layout if may_stay and self.stager.stays_in_registers(dot, result) else None
+
+    def _for_paired_reads(self, right: Value, result: RegisterLayout) -> SharedLayout:
+        """`ldmatrix` reads it in that order. Under the usual swizzle, writes and reads would meet in the banks."""
+        shape, size = right.type.shape, right.type.element_bytes
+        written = fragments.warp_result(shape, 1 << len(result.warps), by_rows=True)
+        read = fragments.right_operand(result, shape, size, is_paired=True)
+        return placement_between(written, read, read.lanes[:2], size, self.kernel.machine.banks)
 
     def _remark(self, dot: Op, message: str, missed: bool = False) -> None:
         self.kernel.remark(dot, message, missed, kind=RemarkKind.TENSOR_CORES)

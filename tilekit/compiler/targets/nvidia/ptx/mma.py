@@ -56,8 +56,11 @@ def _dot(lowering: NvidiaLowering, op: Op, left: Refs, right: Refs, accumulator:
         return [multiply_add(lowering, op, left, right, accumulator)]
     (rows, columns, result), layout = (each.type for each in op.operands), op.result.type.distribution
     size, type = rows.element_bytes, type_of(result.dtype)
-    read_left = _reader(lowering, left, rows, fragments.left_operand(layout, rows.shape, size), -1)
-    read_right = _reader(lowering, right, columns, fragments.right_operand(layout, columns.shape, size), -2)
+    is_paired = rows.dtype is dtypes.float32 and not rows.is_shared
+    read_left = _reader(lowering, left, rows, fragments.left_operand(layout, rows.shape, size, is_paired), -1)
+    read_right = _reader(lowering, right, columns, fragments.right_operand(layout, columns.shape, size, is_paired), -2)
+    left_fragment = fragments.left_fragment(rows.shape, size, is_paired)
+    right_fragment = fragments.right_fragment(columns.shape, size, is_paired)
     fragment, totals = fragments.result_fragment(result.shape), by_position(layout, accumulator)
     shape = op.attrs["instruction"].partition(".")[2]
     name = f"mma.sync.aligned.{shape}.row.col.{operand_types(op)}.{PTX_TYPES[result.dtype]}"
@@ -71,8 +74,8 @@ def _dot(lowering: NvidiaLowering, op: Op, left: Refs, right: Refs, accumulator:
             sums = words_at(lowering, totals, start, fragment, result)
             asm = Assembly(lowering.code, ["i32"] * len(sums))
             operands = (
-                words_at(lowering, held_left, row, fragments.left_fragment(rows.shape, size), rows),
-                words_at(lowering, held_right, column, fragments.right_fragment(columns.shape, size), columns),
+                words_at(lowering, held_left, row, left_fragment, rows),
+                words_at(lowering, held_right, column, right_fragment, columns),
                 sums,
             )
             words = asm.emit(
