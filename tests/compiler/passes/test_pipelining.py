@@ -1,5 +1,8 @@
 """Loops that fetch ahead: by a producer warp, by asynchronous copies, or into registers."""
 
+import re
+from itertools import groupby
+
 import numpy as np
 import pytest
 
@@ -306,3 +309,32 @@ def test_tma_takes_a_size_that_depends_on_the_grid(backend):
         sized_by_the_grid[(programs,)](a, b, c, 256)
         np.testing.assert_array_equal(c, (np.arange(192) < programs * 64 - 8)[:, None] * (a.astype(np.float32) @ b))
     assert PRODUCER in remarks_of(compiled(sized_by_the_grid, a, b, c, 256))
+
+
+@tilekit.jit
+def two_steps(keys, values, queries, out, count, SHARES: tl.constexpr):
+    """Keys are finished with before values are used. With `SHARES`, both steps read a small tile too."""
+    rows, wide, narrow = tl.arange(0, 64)[:, None], tl.arange(0, 128)[None, :], tl.arange(0, 16)[None, :]
+    query, total = tl.load(queries + tl.arange(0, 128)[:, None] * 16 + narrow), tl.zeros((128, 16), tl.float32)
+    for step in range(count):
+        key = tl.load(keys + step * 8192 + rows * 128 + wide)
+        value = tl.load(values + step * 8192 + rows * 128 + wide)
+        shared = tl.load(keys + step * 8192 + rows * 16 + narrow) if SHARES else tl.zeros((64, 16), tl.float16)
+        scores = tl.dot(key, query) + shared
+        total = tl.dot(value.T, scores.to(tl.float16), total)
+        total = tl.dot(value.T, shared, total)
+    tl.store(out + tl.arange(0, 128)[:, None] * 16 + narrow, total)
+
+
+@pytest.mark.parametrize("shares", [False, True])
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_single_buffers_are_filled_while_the_other_half_of_the_loop_runs(count, shares, backend):
+    keys, values, query, out = whole(3, 64, 128), whole(3, 64, 128), whole(128, 16), np.ones((128, 16), np.float32)
+    arguments, options = (keys, values, query, out, count, shares), {"num_warps": 2, "num_stages": 2}
+    two_steps[(1,)](*arguments, **options)
+    shared = keys.reshape(3, -1)[:, :1024].reshape(3, 64, 16).astype(np.float32) * shares
+    terms = values.swapaxes(1, 2) @ (keys.astype(np.float32) @ query + 2 * shared)
+    np.testing.assert_array_equal(out, terms[:count].sum(0))
+    if count > 1:
+        steps = re.findall(r"mma\.sync|commit_group", compiled(two_steps, *arguments, **options).text("ptx"))
+        assert [each for each, _ in groupby(steps)] == ["commit_group", "mma.sync"] * 2

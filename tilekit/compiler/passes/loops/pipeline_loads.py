@@ -25,8 +25,9 @@ It is legal if:
 4. Each thread moves enough bytes at a time for an asynchronous copy, or `rewrite.row_copies` can copy whole rows.
 
 It pays with two stages or more. A program of very few warps hides its waits mostly behind other programs. If two
-buffers would leave room for too few of those, the load gets one, which is filled again at the end of each iteration,
-after a second barrier.
+buffers would leave room for too few of those, the load gets one. Where the body falls into `analysis.halves`, each
+half's buffers are filled while the other half runs, and what both use gets two after all. Otherwise all are filled at
+the end of each iteration.
 
 A loop without dots is pipelined if it names its stages, or in two stages if it only reads a long unaligned row.
 """
@@ -34,11 +35,13 @@ A loop without dots is pipelined if it names its stages, or in two stages if it 
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 from tilekit.compiler.analysis.accesses import describe_access
 from tilekit.compiler.analysis.alignment import Patterns, find_patterns
 from tilekit.compiler.analysis.buffers import tile_bytes
+from tilekit.compiler.analysis.halves import Halves, halves_of
 from tilekit.compiler.analysis.slices import innermost_loops, is_local, loads_feeding_dots, loop_around, sources
 from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.ir import Effect, Kernel, Op, RemarkKind, Value, scalar
@@ -181,53 +184,95 @@ class _Pipeline:
         self.loop, self.builder, self.stages = loop, ExpressionBuilder(kernel), stages_of(loop, kernel)
         self.lookahead, self.copies = Lookahead(loop, copies, _POINTERS_AND_MASK), copies
         self.depth = 1 if self.stages == 2 and _crowds_out_programs(kernel, loop, copies) else self.stages
-        self.multi_buffers = {
-            load: multi_buffer_for(
-                self.builder.before(loop, source=load), load.result, copy.axis, self.depth, skew_bytes=copy.skew_bytes
+        self.halves = halves_of(loop, copies) if self.depth == 1 else None
+        self.depths = {load: 2 if self.halves and load in self.halves.both else self.depth for load in copies}
+        self.multi_buffers: dict[Op, Value] = {}
+        for load, copy in copies.items():
+            self.multi_buffers[load] = multi_buffer_for(
+                self.builder.before(loop, source=load),
+                load.result,
+                copy.axis,
+                self.depths[load],
+                skew_bytes=copy.skew_bytes,
             )
-            for load, copy in copies.items()
-        }
 
     def build(self) -> None:
+        if self.halves:
+            self._build_in_halves(self.halves)
+        else:
+            self._build_in_stages()
+        self.builder.after(self.loop).create(ttg.ASYNC_WAIT, pending=0)
+
+    def _build_in_stages(self) -> None:
         builder, loop = self.builder.before(self.loop), self.loop
         index, state = scalar(dtypes.int32), self.lookahead.start(builder)
         for stage in range(self.stages - 1):
-            state = self._fetch(state, builder.constant(stage, index))
+            state = self._fetch(self.copies, state, builder.constant(stage, index))
         reading, _ = carry(loop, builder.constant(0, index), "stage")
         writing, _ = carry(loop, builder.constant(self.depth - 1, index), "free_stage")
         ahead = [carry(loop, value, "ahead")[0] for value in state]
 
         builder.after_definition(reading)
-        builder.create(ttg.ASYNC_WAIT, pending=self.stages - 2)
-        builder.create(tt.BARRIER, implied=True)
+        self._wait(pending=self.stages - 2)
         if self.depth == 1:
             builder.before(loop.blocks[0].terminator, source=loop).create(tt.BARRIER, implied=True)
-        for argument, value in zip(ahead, self._fetch(ahead, writing), strict=True):
+        for argument, value in zip(ahead, self._fetch(self.copies, ahead, writing), strict=True):
             set_next(argument, value)
         following = builder.before(loop.blocks[0].terminator, source=loop).apply(arith.ADD, reading, 1)
         set_next(reading, builder.select(builder.compare("lt", following, self.depth), following, 0))
         set_next(writing, reading)
-        builder.after(loop).create(ttg.ASYNC_WAIT, pending=0)
-        for load, buffers in self.multi_buffers.items():
-            self._read(load, view(builder.before(load), buffers, reading))
+        for load in self.copies:
+            builder.before(load)
+            self._read(load, reading)
 
-    def _fetch(self, state: list[Value], stage: Value) -> list[Value]:
-        """Start the copies for the iteration with `state`, and give the state of the next."""
+    def _build_in_halves(self, halves: Halves) -> None:
+        builder, loop = self.builder.before(self.loop), self.loop
+        zero, first = builder.constant(0, scalar(dtypes.int32)), self.lookahead.start(builder)
+        self._fetch(halves.early + halves.both, first, zero)
+        stage, _ = carry(loop, zero, "stage")
+        current = [carry(loop, value, "ahead")[0] for value in first]
+
+        builder.after_definition(stage)
+        self._wait(pending=0)
+        following, next_stage = self._fetch(halves.late, current, stage), builder.apply(arith.XOR, stage, 1)
+        for argument, value in zip([stage, *current], [next_stage, *following], strict=True):
+            set_next(argument, value)
+        builder.before(halves.cut, source=loop)
+        self._wait(pending=0)
+        self._fetch(halves.early + halves.both, following, next_stage)
+        too_early = [op for op in takewhile(lambda op: op is not halves.cut, loop.blocks[0]) if op in halves.late]
+        for load in too_early:
+            load.move_before(halves.cut)
+        for load in self.copies:
+            builder.before(load)
+            self._read(load, stage)
+
+    def _buffer(self, load: Op, stage: Value) -> Value:
+        only = self.builder.constant(0, stage.type) if self.depths[load] == 1 else None
+        return view(self.builder, self.multi_buffers[load], only or stage)
+
+    def _wait(self, pending: int) -> None:
+        """The barrier also shows that everyone has finished with the buffers that are filled next."""
+        self.builder.create(ttg.ASYNC_WAIT, pending=pending)
+        self.builder.create(tt.BARRIER, implied=True)
+
+    def _fetch(self, loads: Container[Op], state: list[Value], stage: Value) -> list[Value]:
+        """Start the copies of `loads` for the iteration with `state`, and give the state of the next."""
         builder = self.builder
         operands, following = self.lookahead.operands_at(builder, state)
-        for (load, buffers), (pointers, mask, *_) in zip(self.multi_buffers.items(), operands, strict=True):
+        for (load, copy), (pointers, mask, *_) in zip(self.copies.items(), operands, strict=True):
             builder.source = load.origin
-            if self.copies[load].rows:
-                start_copy(builder, load, pointers, mask, view(builder, buffers, stage))
-            else:
-                builder.create(ttg.ASYNC_COPY, [pointers, view(builder, buffers, stage), mask], **load.attrs)
+            if load in loads and copy.rows:
+                start_copy(builder, load, pointers, mask, self._buffer(load, stage))
+            elif load in loads:
+                builder.create(ttg.ASYNC_COPY, [pointers, self._buffer(load, stage), mask], **load.attrs)
         builder.source = self.loop.origin
         builder.create(ttg.ASYNC_COMMIT)
         return following
 
-    def _read(self, load: Op, buffer: Value) -> None:
-        loaded, rows = read_copy(self.builder, load, buffer), self.copies[load].rows
-        economy = " into one buffer, so that more programs fit" if self.depth == 1 else ""
+    def _read(self, load: Op, stage: Value) -> None:
+        loaded, rows = read_copy(self.builder, load, self._buffer(load, stage)), self.copies[load].rows
+        economy = " into one buffer, so that more programs fit" if self.depths[load] == 1 else ""
         message = f"pipelined in {self.stages} stages, by asynchronous copies{economy}"
         message += f", {rows.summary}" if rows else ""
         self.builder.kernel.remark(load, message, kind=RemarkKind.PIPELINING)
