@@ -9,7 +9,11 @@ jobs=$(nproc)
 tilekit=(python -m tilekit run --backend cuda)
 sanitizer=(compute-sanitizer --error-exitcode 1 --report-api-errors no --tool)
 
-tests() { TILEKIT_SEEDS=0:400 python -m pytest -q -m gpu -n "$jobs"; }
+# What is left out needs no GPU, but does need pygls or Textual.
+tests() {
+    TILEKIT_SEEDS=${TILEKIT_SEEDS:-0:400} python -m pytest -q -m gpu -n "$jobs" \
+        --ignore=tests/{lsp,viz,debug/test_dap.py,debug/test_tui.py}
+}
 
 memcheck() {
     for suite in small small-kinds; do
@@ -19,7 +23,8 @@ memcheck() {
 
 racecheck() {
     "${sanitizer[@]}" racecheck python -m pytest -q -m gpu tests/compiler/test_thread_blocks.py \
-        tests/compiler/targets/test_{dots,split_programs}.py tests/compiler/passes/test_unaligned_rows.py
+        tests/compiler/targets/test_{dots,split_programs}.py tests/compiler/passes/test_{unaligned_rows,pipelining}.py \
+        tests/compiler/lowering/test_reductions.py
 }
 
 suites() { python benchmarks/gpu --suite main --suite other --suite kinds --jobs "$jobs" --keep "$folder/suites"; }
