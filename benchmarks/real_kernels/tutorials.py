@@ -23,7 +23,7 @@ from pathlib import Path
 COMPILERS = {"triton": [], "tilekit": ["-m", "tilekit", "run", "--backend", "cuda"]}
 NOT_TRITON = {"torch", "cublas", "naive_softmax", "apex", "flash"}
 CONFIGS = 7  # a prime, so that evenly spaced configs differ in each setting
-BYTES_FOR_A_PROCESS = 4000  # a longer file has more to compile
+BYTES_FOR_A_PROCESS = 4000  # of source: a longer file has more to compile, so more processes fill the caches
 DEPTHS = (512, 4096)  # for the tutorial that has no plot, and times matmuls of a given K
 
 
@@ -35,9 +35,8 @@ def note_timings(testing, milliseconds):
         brief = {name: min(options.get(name, milliseconds), milliseconds) for name in ("warmup", "rep")}
         if timer is by_graph:
             del brief["warmup"]
-        result = timer(work, **options | brief | {"return_mode": "median"})
-        medians.append(result[0] if isinstance(result, list | tuple) else result)
-        return result
+        medians.append(timer(work, **options | brief | {"quantiles": None, "return_mode": "median"}))
+        return [medians[-1]] * len(options["quantiles"]) if options.get("quantiles") else medians[-1]
 
     by_events, by_graph = testing.do_bench, testing.do_bench_cudagraph
     testing.do_bench, testing.do_bench_cudagraph = (functools.partial(noting, each) for each in (by_events, by_graph))
@@ -74,6 +73,20 @@ def profiled_lines(module, testing):
     return lines.items()
 
 
+def lines_of(path, testing):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return [*plotted_lines(module, testing), *profiled_lines(module, testing)]
+
+
+def attempt(name, action):
+    try:
+        return action()
+    except Exception as error:
+        print(f"{name}: {type(error).__name__}: {error}"[:1000])
+
+
 def measure(paths, share):
     """In a process under one compiler. With a `share`, only every Nth line runs, to fill the cache."""
     import timings
@@ -84,17 +97,14 @@ def measure(paths, share):
     medians, times = note_timings(testing, 1 if share else 20), {}
     first, step = share or (0, 1)
     for path in paths:
-        spec = importlib.util.spec_from_file_location(path.stem, path)
-        module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        for name, calls in [*plotted_lines(module, testing), *profiled_lines(module, testing)][first::step]:
+        lines = attempt(path.name, functools.partial(lines_of, path, testing)) or []
+        for line, calls in lines[first::step]:
             for size, call in calls.items():
-                try:
-                    call()
-                    times[f"{path.stem[:2]} {name} {size}"] = medians[-1]
-                except Exception as error:
-                    print(f"{path.name}, {name} at {size}: {type(error).__name__}: {error}"[:1000])
-                    times[f"{path.stem[:2]} {name} {size}"] = None
+                name = f"{path.stem[:2]} {line} {size}"
+                medians.clear()
+                times[name] = medians[-1] if attempt(name, call) and medians else None
+                if not share:
+                    print(name, times[name], flush=True)
     return times
 
 
@@ -116,7 +126,7 @@ def run_both(paths, jobs):
 
 
 def compare(theirs, ours):
-    ratios = {name: theirs[name] / ours[name] for name in theirs if theirs[name] and ours[name]}
+    ratios = {name: theirs[name] / ours[name] for name in theirs if theirs[name] and ours.get(name)}
     print(f"{'':96}{'Triton ms':>10}{'tilekit ms':>11}{'ratio':>7}")
     for name in theirs:
         figures = f"{theirs[name]:10.4f}{ours[name]:11.4f}{ratios[name]:7.2f}" if name in ratios else "failed"
@@ -126,8 +136,8 @@ def compare(theirs, ours):
         chosen = [ratios[name] for name in names]
         means.append(statistics.geometric_mean(chosen))
         print(f"{number}: {means[-1]:.2f}x Triton in geometric mean over {len(chosen)}; worst {min(chosen):.2f}x")
-    print(f"the tutorials: {statistics.geometric_mean(means):.2f}x")
-    return all(ours.values())
+    print(f"the tutorials: {statistics.geometric_mean(means):.2f}x" if means else "nothing was timed")
+    return bool(means) and all(map(ours.get, theirs))
 
 
 def main():

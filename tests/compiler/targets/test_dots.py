@@ -177,3 +177,19 @@ def test_a_float32_result_feeds_the_next_mma_from_its_registers(batch, m, k, n, 
     np.testing.assert_array_equal(arguments[3], (a @ b) @ (c if how == "loaded" else b.reshape(count, k, 16) @ c))
     *_, last = (op for op in compiled(product_of_products, *arguments, num_warps=warps).ttgir.walk() if op.kind.dot)
     assert not last.operand("left").type.is_shared
+
+
+@tilekit.jit
+def times_a_square(a, b, out):
+    weights = tl.dot(tl.load(block_at(b, 0, 32, 16)), tl.load(block_at(b, 0, 16, 32)))
+    tl.store(block_at(out, 0, 16, 32), tl.dot(tl.dot(tl.load(block_at(a, 0, 16, 32)), weights), weights))
+
+
+def test_an_operand_that_is_read_in_both_orders_of_k_is_staged_once(backend):
+    a, b, out = whole(16, 32, dtype=np.float32), whole(32, 16, dtype=np.float32), np.zeros((16, 32), np.float32)
+    times_a_square[(1,)](a, b, out, num_warps=1)
+    weights = b @ b.reshape(16, 32)
+    np.testing.assert_array_equal(out, a @ weights @ weights)
+    _, first, second = ops_of(compiled(times_a_square, a, b, out, num_warps=1).ttgir, ttg.DOT)
+    assert first.operand("right") is second.operand("right")
+    assert ("paired" in first.attrs, "paired" in second.attrs) == (False, True)

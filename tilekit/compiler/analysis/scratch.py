@@ -35,12 +35,12 @@ def _without(layout: RegisterLayout, mask: int) -> RegisterLayout:
 
 
 def dealt_lines(op: Op, kernel: Kernel) -> dict[int, int]:
-    """By lane bit, a register basis: lanes that share several lines of a reduction each finish only some of them."""
+    """For each lane bit that deals, the register basis whose lines it shares out: see `lowering.reductions`."""
     layout, fewest = op.operands[0].type.distribution, kernel.machine.tuning.dealt_fewest_lines
     mask, dtype = bits.axis_mask(layout.shape, op.attrs["axis"]), op.results[-1].type.dtype
     lanes = [bit for bit, basis in enumerate(layout.lanes) if basis & mask]
     lines = [basis for basis in layout.registers if not basis & mask]
-    # One instruction reduces a whole warp's integers, or finds an index.
+    # A whole warp's integers, or the index of its extreme, usually take one instruction, which beats dealing.
     is_one_step = len(lanes) == len(layout.lanes) and dtype.is_int() and dtype.primitive_bitwidth <= 32
     pays = fewest and 1 << len(lines) >= fewest and len(lanes) >= _FEWEST_DEALING_STEPS and not is_one_step
     return dict(zip(lanes, reversed(lines), strict=False)) if pays else {}

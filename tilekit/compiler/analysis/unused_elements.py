@@ -17,12 +17,12 @@ from tilekit.compiler.ir import Op, Value
 
 
 class Wrap(NamedTuple):
-    """What an op gives wherever `indices < limit + slack`: those indices themselves."""
+    """An op that gives `indices` unchanged wherever `indices < size`."""
 
     indices: Value
-    limit: Value
+    limit: Value  # its other operand, a tile of `size - slack`
     slack: int
-    size: Value | int  # `limit + slack`, as the scalar that a mask would have
+    size: Value | int  # a scalar
 
 
 def wrap_of(op: Op) -> Wrap | None:

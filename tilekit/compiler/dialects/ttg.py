@@ -40,6 +40,7 @@ _BULK = (
 )
 _DOT = DOT_ATTRIBUTES | {
     "instruction": Attribute(str, required=True),
+    "paired": FLAG,  # both operands take K in the order in which a float32 result holds its columns
     # Until tiles have layouts: those that the instruction needs for the accumulator, and for operands in registers.
     "layout": Attribute(RegisterLayout),
     "left": Attribute(RegisterLayout),

@@ -104,6 +104,7 @@ def reduce_with(across_lanes: AcrossLanes, lowering: Lowering, op: Op, operands:
         return [1 << bit for bit, basis in enumerate(layout.lanes) if basis & axis_mask]
 
     def from_its_lane(position: int) -> Element:
+        """The result of a line, from the lane that was dealt it among those that share this lane's lines."""
         others = sum(1 << bit for bit, basis in enumerate(first.lanes) if basis & ~axis_mask)
         holder = sum(1 << bit for bit, basis in dealt.items() if position & basis)
         lane = lowering.code.xor(lowering.code.pure(f"and i32 {lowering.thread}, {others}") if others else 0, holder)

@@ -29,7 +29,7 @@ def takes_a_dots_result(dot: Op) -> bool:
 
 
 def is_computed(operand: Value) -> bool:
-    """No load or transposition gives it a layout, so among dots it has that of their results."""
+    """Rather than loaded or transposed. Such an operand usually ends up in the layout of a dot's result."""
     moved = (each.made_by(tt.LOAD, ttg.LOCAL_LOAD, tt.PERMUTE) for each in _elementwise_sources(operand))
     return not (operand.type.is_shared or any(moved))
 
@@ -84,7 +84,12 @@ class OperandStager:
         placement = stage.type.placement if stage else swizzled(shape, self.contiguous_axis(value), size, banks)
         if depth_axis is not None and not self.reads_in_place(placement, depth_axis, size):
             return self.stage(value, dot, swizzled(shape, depth_axis, size, banks))
-        return stage or self.stage(value, dot, placement)
+        return stage or (depth_axis is None and self.staged_already(value, dot)) or self.stage(value, dot, placement)
+
+    def staged_already(self, value: Value, dot: Op) -> Value | None:
+        """Any placement will do where threads read the buffer, and is better than a second copy."""
+        buffers = (buffer for (staged, _), buffer in self.staged.items() if staged is value)
+        return next((buffer for buffer in buffers if dot.ancestor_in(buffer.block)), None)
 
     def contiguous_axis(self, value: Value) -> int:
         for source in _elementwise_sources(value):

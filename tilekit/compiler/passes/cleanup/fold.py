@@ -91,12 +91,15 @@ def _fold_for(op: Op) -> bool:
 
 
 def _twin_of_counter(loop: Op, first: Value, argument: Value, last: Value) -> Value | None:
-    """A number that goes up by the loop's step equals its counter, before or after that, if it starts so."""
+    """What equals the counter, of a carried number that goes up by the loop's step.
+
+    That is `argument` if the number begins at the loop's start, and `last` if it begins one step before.
+    """
     start, step, rise = loop.operand("start"), loop.operand("step"), last.made_by(arith.ADD)
     if not rise or rise.operands[0] is not argument or not _are_equal(rise.operands[1], step):
         return None
     if _are_equal(first, start):
-        return argument if set(argument.users) - {rise} else None
+        return argument if set(argument.users) - {rise} else None  # its own sum is not worth another round
     behind = first.made_by(arith.SUB)
     return last if behind and all(map(_are_equal, behind.operands, (start, step))) else None
 

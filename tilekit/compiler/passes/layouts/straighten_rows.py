@@ -2,7 +2,7 @@
 
     load(x + i, mask=i >= 0)      becomes    load(x + i, mask=start >= 0)        where i = start + arange(0, 256)
 
-Such a lower bound is what a block pointer checks. It is legal if:
+Such a lower bound is what a block pointer checks. There is one rule:
 
 1. The bound is known to hold for all of a row or for none of it.
 """

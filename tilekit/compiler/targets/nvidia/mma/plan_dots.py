@@ -94,11 +94,17 @@ class _Planner:
         instruction, layout = self._instruction(dot)
         attrs = dot.attrs | {"instruction": instruction, "layout": layout}
         is_wgmma, rank = instruction.startswith("wgmma"), left.type.rank
-        if instruction != "fma" and (held := self._left_in_registers(dot, layout, is_wgmma)):
+        is_paired = not is_wgmma and left.type.dtype is dtypes.float32
+        held = instruction != "fma" and fragments.left_operand(
+            layout, left.type.shape, left.type.element_bytes, is_paired
+        )
+        if held and self._may_stay(dot, held, is_wgmma) and self.stager.stays_in_registers(dot, layout):
             attrs["left"] = held
+            if is_paired:
+                attrs["paired"] = True
         else:
             left = self.stager.in_shared_memory(left, dot, rank - 1 if is_wgmma else None)
-        if "left" in attrs and not is_wgmma and right.type.dtype is dtypes.float32 and is_computed(right):
+        if "paired" in attrs and is_computed(right) and not self.stager.staged_already(right, dot):
             right = self.stager.stage(right, dot, self._for_paired_reads(right, layout))
         right = self.stager.in_shared_memory(right, dot, rank - 2 if is_wgmma else None)
         builder, type = self.builder.before(dot), dot.result.type
@@ -112,17 +118,16 @@ class _Planner:
             result = builder.value(ttg.DOT_WAIT, [result], type, pending=0)
         dot.replace_with([result])
 
-    def _left_in_registers(self, dot: Op, result: RegisterLayout, is_wgmma: bool) -> RegisterLayout | None:
+    @staticmethod
+    def _may_stay(dot: Op, held: RegisterLayout, is_wgmma: bool) -> bool:
+        """Whether the left operand may stay in registers, laid out as `held`."""
         left = dot.operand("left")
-        is_paired = not is_wgmma and left.type.dtype is dtypes.float32
-        layout = fragments.left_operand(result, left.type.shape, left.type.element_bytes, is_paired)
         if is_wgmma:
             # ptxas 12.8 and 13.0 may overwrite the registers of an operand that the next iteration still needs.
-            may_stay = not loops_between(left, dot)
-        else:
-            # An 8-bit result is not laid out as an operand, and `mma` reads a buffer as cheaply as it converts.
-            may_stay = layout.per_thread <= _MOST_PAIRED_REGISTERS if is_paired else left.type.element_bytes == 2
-        return layout if may_stay and self.stager.stays_in_registers(dot, result) else None
+            return not loops_between(left, dot)
+        if left.type.dtype is dtypes.float32:
+            return held.per_thread <= _MOST_PAIRED_REGISTERS
+        return left.type.element_bytes == 2  # `mma` reads an 8-bit buffer as cheaply as it converts a layout
 
     def _for_paired_reads(self, right: Value, result: RegisterLayout) -> SharedLayout:
         """`ldmatrix` reads it in that order. Under the usual swizzle, writes and reads would meet in the banks."""

@@ -56,7 +56,7 @@ def _dot(lowering: NvidiaLowering, op: Op, left: Refs, right: Refs, accumulator:
         return [multiply_add(lowering, op, left, right, accumulator)]
     (rows, columns, result), layout = (each.type for each in op.operands), op.result.type.distribution
     size, type = rows.element_bytes, type_of(result.dtype)
-    is_paired = rows.dtype is dtypes.float32 and not rows.is_shared
+    is_paired = "paired" in op.attrs
     read_left = _reader(lowering, left, rows, fragments.left_operand(layout, rows.shape, size, is_paired), -1)
     read_right = _reader(lowering, right, columns, fragments.right_operand(layout, columns.shape, size, is_paired), -2)
     left_fragment = fragments.left_fragment(rows.shape, size, is_paired)

@@ -145,8 +145,8 @@ class _Finder:
         # A cast between integers and pointers changes what a stride counts, from bytes to elements or back.
         if op.kind in (tt.HINT, arith.CAST) and op.operands[0].type.dtype.is_ptr() == dtype.is_ptr():
             return self._strides(op.operands[0], axes)
-        if (wrap := wrap_of(op)) and self._only_avoids_a_mask(wrap, slopes := self._strides(wrap.indices, axes)):
-            return slopes
+        if wrap := wrap_of(op):
+            return self._strides_of_wrap(wrap, axes)
         if op.kind in (arith.ADD, arith.SUB, tt.ADDPTR, arith.MUL):
             left, right = (self._strides(operand, axes) for operand in op.operands)
             if op.kind is not arith.MUL:
@@ -157,12 +157,15 @@ class _Finder:
                 raise NotABox("a stride is not one that the host can compute")
         raise NotABox("its addresses are not evenly spaced")
 
-    def _only_avoids_a_mask(self, wrap: Wrap, slopes: _Strides) -> bool:
+    def _strides_of_wrap(self, wrap: Wrap, axes: Axes) -> _Strides:
+        """A wrap that only avoids a mask becomes a bound."""
+        slopes = self._strides(wrap.indices, axes)
         axis = next(iter(slopes), None)
-        if not self.is_load or axis is None or list(slopes.values()) != [_ONE]:
-            return False
+        counts_up = list(slopes.values()) == [_ONE]
+        if axis is None or not (counts_up and self.is_load and is_unused_past(self.access.result, axis, wrap)):
+            raise NotABox("its addresses are not evenly spaced")
         self.bounds.append((axis, wrap.indices, wrap.limit, wrap.slack))
-        return is_unused_past(self.access.result, axis, wrap)
+        return slopes
 
     def _corner(self, value: Value) -> Value:
         """The first element of a tile that `_strides` has accepted."""
