@@ -40,6 +40,7 @@ class Resources:
     facts: Sequence[tuple[str, str]] = ()
     footnote: str = ""
     packed: int = 1  # programs in the thread block that `threads` and `shared_bytes` are of
+    warnings: Sequence[str] = ()  # the assembler's
 
 
 def resources_of(compilation: Compilation, ttgir: Listing) -> Resources:
@@ -60,7 +61,9 @@ def resources_of(compilation: Compilation, ttgir: Listing) -> Resources:
     packed = plan.blocks.side_by_side if plan.blocks else 1
     if binary is None:
         return Resources(*block, None, None, buffers, (), compilation.gpu.toolchain.assembler_advice, packed)
-    return Resources(*block, binary.registers, binary.spill_bytes, buffers, binary.facts, packed=packed)
+    return Resources(
+        *block, binary.registers, binary.spill_bytes, buffers, binary.facts, packed=packed, warnings=binary.warnings
+    )
 
 
 def _positions_when_placed(compilation: Compilation) -> dict[Op, int]:
@@ -126,6 +129,7 @@ def _warnings(resources: Resources) -> Iterator[str]:
         yield f"This cannot be launched on {resources.target}: use smaller tiles or a lower num_stages."
     if resources.spill_bytes:
         yield "Registers spill to local memory: use smaller tiles or a higher num_warps."
+    yield from resources.warnings
 
 
 def _cells(buffer: Buffer, ttgir: Listing, home: str) -> tuple[str, ...]:

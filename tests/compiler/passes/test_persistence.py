@@ -211,3 +211,30 @@ def scaled_in_blocks(a, c, K):
 def test_a_last_tile_whose_products_were_scaled_is_stored_by_its_threads():
     remarks = remarks_of(compiled(scaled_in_blocks, whole(256, 64), whole(64, 64), 256))
     assert "by a producer warp" in remarks and BY_TMA not in remarks
+
+
+@tilekit.jit
+def two_sums(a, b, c, K, WIDTH: tl.constexpr, GOES_ON: tl.constexpr):
+    rows, depth, across = (
+        tl.program_id(0) * 64 + tl.arange(0, 64)[:, None],
+        tl.arange(0, 64),
+        tl.arange(0, 256)[None, :],
+    )
+    first, second = tl.zeros((64, 256), tl.float32), tl.zeros((64, WIDTH), tl.float32)
+    for start in range(0, K, 64):
+        left, right = tl.load(a + rows * 256 + start + depth[None, :]), b + (start + depth[:, None]) * 256
+        first = tl.dot(left, tl.load(right + across), first)
+        second = tl.dot(left, tl.load(right + tl.arange(0, WIDTH)[None, :]), second)
+    tl.store(c + rows * 512 + across, first)
+    tl.store(c + rows * 512 + 256 + tl.arange(0, WIDTH)[None, :], second)
+    if GOES_ON:
+        tl.store(c + rows * 512 + 448 + depth[None, :], product_of(a, b, tl.program_id(0), K)[0])
+
+
+@pytest.mark.parametrize(
+    ("width", "goes_on", "is_persistent"), [(64, True, True), (128, False, True), (128, True, False)]
+)
+def test_a_loop_that_fills_the_registers_is_not_repeated_with_another_behind_it(width, goes_on, is_persistent):
+    a, b, c = whole(64, 256), whole(256, 256), np.zeros((64, 512), np.float32)
+    remarks = remarks_of(compiled(two_sums, a, b, c, 256, width, goes_on))
+    assert (PERSISTENT in remarks, "nearly every register" in remarks) == (is_persistent, not is_persistent)

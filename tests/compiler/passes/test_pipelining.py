@@ -338,3 +338,25 @@ def test_single_buffers_are_filled_while_the_other_half_of_the_loop_runs(count, 
     if count > 1:
         steps = re.findall(r"mma\.sync|commit_group", compiled(two_steps, *arguments, **options).text("ptx"))
         assert [each for each, _ in groupby(steps)] == ["commit_group", "mma.sync"] * 2
+
+
+@tilekit.jit
+def column_maxima(x, out, width, count, ROWS: tl.constexpr):
+    places, best = tl.arange(0, ROWS)[:, None] * width + tl.arange(0, 512)[None, :], tl.zeros((ROWS, 512), tl.float32)
+    for step in range(count):
+        best = tl.maximum(best, tl.load(x + step * ROWS * width + places))
+    tl.store(out + tl.arange(0, 512), tl.max(best, 0))
+
+
+@pytest.mark.parametrize(("width", "rows", "is_early"), [(513, 2, True), (513, 4, False), (512, 4, True)])
+def test_many_narrow_loads_are_not_kept_for_the_next_iteration(width, rows, is_early, backend):
+    x, out = np.abs(whole(5 * rows, width)), np.zeros(512, np.float32)
+    column_maxima[(1,)](x, out, width, 5, rows)
+    np.testing.assert_array_equal(out, x[:, :512].max(0))
+    assert ("loaded one iteration early" in remarks_of(compiled(column_maxima, x, out, width, 5, rows))) == is_early
+
+
+@pytest.mark.parametrize(("rows", "has_limit"), [(32, False), (64, True)])
+def test_ptxas_is_given_every_register_for_a_carried_tile_that_cannot_fit(rows, has_limit):
+    x, out = whole(1, 512), np.zeros(512, np.float32)
+    assert (".maxnreg 255" in compiled(column_maxima, x, out, 512, 5, rows).text("ptx")) == has_limit

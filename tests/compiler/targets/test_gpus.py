@@ -108,3 +108,10 @@ def test_a_dependent_launch_assembles_with_the_least_version(target, architectur
     ptx = compilation.text("ptx")
     assert f".version {version}\n.target {architecture}\n" in ptx
     assert assembles(compilation)
+
+
+@pytest.mark.parametrize(("registers", "count"), [(None, 0), (128, 1)])
+def test_what_ptxas_says_of_lost_speed_is_kept(registers, count):
+    compilation = compiled(matmul, *matrices(128, 128), maxnreg=registers)
+    assert assembles(compilation)
+    assert ["instructions are serialized" in each for each in compilation.binary.warnings] == [True] * count

@@ -26,6 +26,7 @@ class Tuning:
 
     # `prefetch-loads` fetches the next iteration's small loads into registers, and unrolls a tiny loop.
     prefetch_registers: int
+    prefetch_narrow_registers: int  # if they are half empty or worse
     prefetch_operand_registers: int  # in a loop with dots, whose operands nothing else may have fetched ahead
     prefetch_fewest_iterations: int
     prefetch_most_warps: int  # more hide one another's waits, and have few registers to spare

@@ -35,12 +35,16 @@ def _relabel(lowering: Lowering, op: Op, operand: Refs) -> list[Refs]:
     return [operand]
 
 
-@lowers(tt.BROADCAST)
-def _broadcast(lowering: Lowering, op: Op, operand: Refs) -> list[Refs]:
+def broadcast(op: Op, operand: Refs) -> Refs:
     source, result = op.operand("source").type, op.result.type.distribution
     placed = by_position(source.distribution, operand)
     moved = tuple(bits.position(source.shape, bits.coordinates(result.shape, basis)) for basis in result.registers)
-    return [[placed[position] for position in bits.images(moved)]]
+    return [placed[position] for position in bits.images(moved)]
+
+
+@lowers(tt.BROADCAST)
+def _broadcast(lowering: Lowering, op: Op, operand: Refs) -> list[Refs]:
+    return [broadcast(op, operand)]
 
 
 @lowers(tt.JOIN)

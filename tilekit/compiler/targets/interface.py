@@ -135,6 +135,7 @@ class Binary:
     log: str
     facts: tuple[tuple[str, str], ...] = ()  # further figures, as a title and words
     stack_bytes: int = 0  # of one thread, which is where it spills to
+    warnings: tuple[str, ...] = ()  # of speed that the assembler gave up
 
 
 class Probes(NamedTuple):

@@ -39,7 +39,9 @@ def prefetch_loads(kernel: Kernel) -> None:
             continue
         if drawback := _drawback(loop, kernel):
             _remark(kernel, loop, f"its loads are not made early: {drawback}")
-        elif loads := _choose(loop, kernel):
+        elif _waste_registers(loads := _choose(loop, kernel), loop, kernel):
+            _remark(kernel, loop, "its loads are not made early: each narrow element would take a register of its own")
+        elif loads:
             if _may_unroll(loop, times) and _is_tiny(loop, loads, kernel):
                 _remark(kernel, loop, f"unrolled {times} times, so that more of its small loads are under way at once")
                 unrolled = unroll(builder, loop, times)
@@ -106,6 +108,15 @@ def _those_that_fit(loop: Op, loads: list[Op], kernel: Kernel) -> list[Op]:
         reason = f"the loop's loads would take {sum(map(registers, loads))} registers, and {budget} are allowed"
         _remark(kernel, loads[len(chosen)], f"not loaded early: {reason}")
     return chosen
+
+
+def _waste_registers(loads: list[Op], loop: Op, kernel: Kernel) -> bool:
+    """Many narrow loads already wait side by side, and keeping them would leave room for fewer programs."""
+    kept, filled = (
+        sum(registers_of(load, kernel) for load in loads),
+        registers_for((each.result for each in loads), kernel),
+    )
+    return kept > kernel.machine.tuning.prefetch_narrow_registers and kept >= 2 * filled and not _has_dots(loop)
 
 
 def _may_unroll(loop: Op, times: int) -> bool:

@@ -56,6 +56,7 @@ _TUNING = Tuning(
     enough_warps=4,
     other_shared_bytes=2 << 10,
     prefetch_registers=16,
+    prefetch_narrow_registers=8,
     prefetch_operand_registers=96,
     prefetch_fewest_iterations=4,
     prefetch_most_warps=8,

@@ -29,6 +29,7 @@ class ScheduleTuning:
 
     # `make-persistent` and `store-in-background`
     staging_bytes: int  # the least that is worth having for each warp
+    persistent_most_registers: int  # of the results of a loop's dots, if another loop follows
 
     # `overlap-dots`
     deferred_fewest_iterations: int
@@ -57,6 +58,7 @@ H100 = Tuning(
     enough_warps=8,
     other_shared_bytes=2 << 10,
     prefetch_registers=16,
+    prefetch_narrow_registers=8,
     prefetch_operand_registers=16,
     prefetch_fewest_iterations=4,
     prefetch_most_warps=8,
@@ -88,6 +90,7 @@ H100_SCHEDULE = ScheduleTuning(
     producer_registers=24,
     consumer_registers={4: 232, 8: 240},  # what is left for two programs, and for one
     staging_bytes=2048,
+    persistent_most_registers=176,
     deferred_fewest_iterations=3,
     deferred_most_registers=176,
     interleaved_most_registers=208,

@@ -17,11 +17,13 @@ It pays if:
 5. A multiprocessor holds only one block, or two with large tiles. Smaller ones already run in each other's gaps, and
    are held back by bandwidth, which they get unequally: so they do better if each starts when there is room.
 6. The multi-buffers, which are now never free, leave the epilogue room without costing the multiprocessor a block.
+7. No loop's dots need nearly every register while another loop follows. ptxas would keep that one's indices from
+   program to program, run short, and have the dots wait for one another.
 """
 
 from __future__ import annotations
 
-from tilekit.compiler.analysis.slices import backward_slice
+from tilekit.compiler.analysis.slices import backward_slice, innermost_loops
 from tilekit.compiler.dialects import scf, tt
 from tilekit.compiler.ir import Block, Kernel, Op, RemarkKind
 from tilekit.compiler.ir.kernel import NOT_PERSISTENT, SHARED_BUDGET
@@ -29,7 +31,7 @@ from tilekit.compiler.ir.thread_blocks import ThreadBlocks
 from tilekit.compiler.rewrite import programs
 from tilekit.compiler.rewrite.expressions import ExpressionBuilder
 from tilekit.compiler.targets.nvidia.gpus import gpu_of
-from tilekit.compiler.targets.nvidia.schedule.producer_plans import Forecast, forecast
+from tilekit.compiler.targets.nvidia.schedule.producer_plans import Forecast, forecast, result_registers
 
 
 def make_persistent(kernel: Kernel) -> None:
@@ -58,6 +60,9 @@ def _drawback(kernel: Kernel, expected: Forecast) -> str | None:
     room = expected.budget - expected.shared_bytes
     if NOT_PERSISTENT in kernel.attrs or room < kernel.options.num_warps * gpu_of(kernel).schedule.staging_bytes:
         return "the stages leave too little shared memory for the epilogue"  # rule 6
+    *earlier, _ = innermost_loops(kernel.walk())
+    if any(result_registers(loop, kernel) > gpu_of(kernel).schedule.persistent_most_registers for loop in earlier):
+        return "one of its loops needs nearly every register"  # rule 7
     return None
 
 

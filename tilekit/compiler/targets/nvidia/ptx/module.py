@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
-from tilekit.compiler.analysis.pressure import peak_registers
+from tilekit.compiler.analysis.pressure import peak_registers, registers_for
 from tilekit.compiler.dialects import tt, ttg
-from tilekit.compiler.ir import Kernel, Op
+from tilekit.compiler.ir import Kernel, Op, Value
 from tilekit.compiler.ir.thread_blocks import thread_blocks_of
 from tilekit.compiler.lowering.module import declare_parameters, lower_body, module_text, symbol
 from tilekit.compiler.targets.cuda_plan import CudaPlan
@@ -42,10 +43,17 @@ _RESERVED_NAMES = re.compile(r"_|WARP_SZ|vprintf|__assertfail|text\d+|" + SHARED
 def _all_if_short(kernel: Kernel, threads: int) -> int | None:
     """Given no limit and a kernel that cannot fit, ptxas settles for 32 registers and spills all the rest.
 
-    With no dots it can take a tile a few elements at a time, and a limit would only tempt it to use more.
+    Unless dots or a loop need a tile whole, it can take a few elements at a time, and a limit would only tempt it.
     """
-    most = most_registers(gpu_of(kernel), threads)
-    return most if any(op.kind.dot for op in kernel.walk()) and peak_registers(kernel) > most else None
+    most, ops = most_registers(gpu_of(kernel), threads), kernel.walk()
+    needs_whole = any(
+        op.kind.dot or (op.kind.loop and registers_for(_floats(op.results), kernel) >= most) for op in ops
+    )
+    return most if needs_whole and peak_registers(kernel) > most else None
+
+
+def _floats(values: Iterable[Value]) -> list[Value]:
+    return [each for each in values if each.type.dtype.is_floating()]
 
 
 def _narrow_loads(ops: list[Op]) -> list[int]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import pairwise
 
-from tilekit.compiler.dialects import arith
+from tilekit.compiler.dialects import arith, tt
 from tilekit.compiler.ir import Op, TileType, Value
 from tilekit.compiler.layout import RegisterLayout, bits
 from tilekit.compiler.layout.shared import CHUNK_BYTES, WORD_BYTES
 from tilekit.compiler.lowering.llvm import Code, Ref, type_of
+from tilekit.compiler.lowering.shapes import broadcast
 from tilekit.compiler.lowering.shared import Buffer
 from tilekit.compiler.lowering.state import Refs
 from tilekit.compiler.lowering.vectors import runs_along, runs_of
@@ -63,6 +64,9 @@ class _Places:
 
 def _lives_and_lengths(lowering: NvidiaLowering, lengths: Value) -> tuple[Refs, Refs]:
     """Rows that differ only in whether they are there can share the arithmetic on their length."""
+    if stretch := lengths.made_by(tt.BROADCAST):
+        lives, short = _lives_and_lengths(lowering, stretch.operand("source"))
+        return broadcast(stretch, lives), broadcast(stretch, short)
     select = lengths.made_by(arith.SELECT)
     if select and arith.constant_of(select.operands[2]) == 0:
         return lowering.tiles[select.operands[0]], lowering.tiles[select.operands[1]]

@@ -231,9 +231,12 @@ def _joins_a_result(load: Op, dot: Op) -> bool:
     return takes_a_dots_result(dot) and load.result in sources([dot.operand("left")], is_local)
 
 
+def result_registers(loop: Op, kernel: Kernel) -> int:
+    return sum(op.result.type.numel for op in loop.walk() if op.kind is tt.DOT) // kernel.thread_count
+
+
 def is_short_of_registers(loop: Op, kernel: Kernel) -> bool:
-    accumulators = sum(op.result.type.numel for op in loop.walk() if op.kind is tt.DOT) // kernel.thread_count
-    return accumulators > gpu_of(kernel).schedule.few_accumulators
+    return result_registers(loop, kernel) > gpu_of(kernel).schedule.few_accumulators
 
 
 def _operands_in(loop: Op) -> list[Value]:

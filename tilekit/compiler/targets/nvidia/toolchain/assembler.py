@@ -18,6 +18,7 @@ from tilekit.errors import OutOfResources, TilekitError
 _SOURCE_LINE = re.compile(r'\s*//## File ".*", line (\d+)')
 _INSTRUCTION = re.compile(r"\s+/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
 _RELEASE = re.compile(r"release (\d+)\.(\d+)")
+_PERFORMANCE_LOSS = re.compile(r"Performance Loss: (.+?)(?: (?:for|in) (?:the )?function .*)?$", re.MULTILINE)
 _TOO_FEW_REGISTERS = re.compile(r"Insufficient registers \((\d+)\).*register target of (\d+)")
 
 
@@ -70,7 +71,9 @@ def assemble(ptx: str, architecture: str) -> Binary | None:
             raise TilekitError(f"ptxas refused the kernel:\n{log.strip()}")
         registers, spills = re.search(r"Used (\d+) registers", log), re.findall(r"(\d+) bytes spill stores", log)
         stack = sum(map(int, re.findall(r"(\d+) bytes stack frame", log)))
-        return Binary(output.read_bytes(), int(registers[1]) if registers else 0, sum(map(int, spills)), log, (), stack)
+        warnings = tuple(f"ptxas: {each}." for each in dict.fromkeys(_PERFORMANCE_LOSS.findall(log)))
+        used = int(registers[1]) if registers else 0
+        return Binary(output.read_bytes(), used, sum(map(int, spills)), log, stack_bytes=stack, warnings=warnings)
 
 
 def disassemble(ptx: list[Line], architecture: str) -> list[Line] | None:
