@@ -161,3 +161,17 @@ def test_a_pipelined_loop_follows_strides_that_change(backend, is_descriptor):
 
 def test_join_pairs_const_with_plain(launched, backend):
     check_both_paths(launched, "u, w = tl.split(tl.join({first}, {second}))\nv = w if turns > 1 else u", "const second")
+
+
+@tilekit.jit
+def counts_with_a_used_name(out, turns):
+    place = tl.program_id(0)
+    for _ in range(turns):
+        for place in tl.static_range(2):
+            tl.store(out + place, 1)
+    tl.store(out + place, 2)
+
+
+def test_a_static_counter_that_hides_a_run_time_name_is_named_as_the_cause():
+    with pytest.raises(tilekit.CompilationError, match="give that counter a name of its own"):
+        counts_with_a_used_name[(1,)](np.zeros(2, np.int32), 2)
