@@ -17,8 +17,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import CellType, FunctionType, ModuleType
+from typing import Any
 
 COMPILERS = {"triton": [], "tilekit": ["-m", "tilekit", "run", "--backend", "cuda"]}
 NOT_TRITON = {"torch", "cublas", "naive_softmax", "apex", "flash"}
@@ -26,12 +29,16 @@ CONFIGS = 7  # a prime, so that evenly spaced configs differ in each setting
 BYTES_FOR_A_PROCESS = 4000  # of source: a longer file has more to compile, so more processes fill the caches
 DEPTHS = (512, 4096)  # for the tutorial that has no plot, and times matmuls of a given K
 
+Call = Callable[[], Any]
+Line = tuple[str, dict[int, Call]]  # its name, and a call for each size
+Times = dict[str, float | None]  # in milliseconds, or None for what failed
 
-def note_timings(testing, milliseconds):
+
+def note_timings(testing: ModuleType, milliseconds: int) -> list[float]:
     """Gives a list, which grows by the median of each timing. None takes longer than `milliseconds`."""
     medians = []
 
-    def noting(timer, work, **options):
+    def noting(timer: Callable[..., float], work: Call, **options: Any) -> float | list[float]:
         brief = {name: min(options.get(name, milliseconds), milliseconds) for name in ("warmup", "rep")}
         if timer is by_graph:
             del brief["warmup"]
@@ -43,8 +50,7 @@ def note_timings(testing, milliseconds):
     return medians
 
 
-def plotted_lines(module, testing):
-    """Yields each line's name, and a call for each size."""
+def plotted_lines(module: ModuleType, testing: ModuleType) -> Iterable[Line]:
     for mark in [each for each in vars(module).values() if isinstance(each, testing.Mark)]:
         for plot in mark.benchmarks if isinstance(mark.benchmarks, list) else [mark.benchmarks]:
             sizes = [plot.x_vals[len(plot.x_vals) * third // 3] for third in (1, 2)]
@@ -54,16 +60,16 @@ def plotted_lines(module, testing):
                 yield f"{plot.plot_name} {line}", calls
 
 
-def profiled_lines(module, testing):
-    """The same, for a tutorial that hands its calls to `bench_fn`."""
+def profiled_lines(module: ModuleType, testing: ModuleType) -> Iterable[Line]:
+    """For a tutorial that hands its calls to `bench_fn`."""
     import torch
 
     lines = {}
 
-    def note(depth, label, _reps, _warmups, function, *args):
+    def note(depth: int, label: str, _reps: int, _warmups: int, function: FunctionType, *args: Any) -> None:
         # A lambda there reads its loop's variable, so it is copied with today's value.
-        cells = tuple(type(cell)(cell.cell_contents) for cell in function.__closure__ or ())
-        work = functools.partial(type(function)(function.__code__, function.__globals__, closure=cells), *args)
+        cells = tuple(CellType(cell.cell_contents) for cell in function.__closure__ or ())
+        work = functools.partial(FunctionType(function.__code__, function.__globals__, closure=cells), *args)
         if label.lower() not in NOT_TRITON:
             lines.setdefault(label, {})[depth] = functools.partial(testing.do_bench, work)
 
@@ -73,21 +79,21 @@ def profiled_lines(module, testing):
     return lines.items()
 
 
-def lines_of(path, testing):
+def lines_of(path: Path, testing: ModuleType) -> list[Line]:
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return [*plotted_lines(module, testing), *profiled_lines(module, testing)]
 
 
-def attempt(name, action):
+def attempt(name: str, action: Call) -> Any:
     try:
         return action()
     except Exception as error:
         print(f"{name}: {type(error).__name__}: {error}"[:1000])
 
 
-def measure(paths, share):
+def measure(paths: list[Path], share: list[int] | None) -> Times:
     """In a process under one compiler. With a `share`, only every Nth line runs, to fill the cache."""
     import timings
     from triton import testing
@@ -108,12 +114,12 @@ def measure(paths, share):
     return times
 
 
-def run_both(paths, jobs):
+def run_both(paths: list[Path], jobs: int) -> list[Times]:
     """Gives Triton's times, then tilekit's."""
     with tempfile.TemporaryDirectory() as caches:
         environment = os.environ | {f"{each.upper()}_CACHE_DIR": f"{caches}/{each}" for each in COMPILERS}
 
-        def run(compiler, *arguments):
+        def run(compiler: str, *arguments: object) -> str:
             command = [sys.executable, *COMPILERS[compiler], __file__, "--measure", *map(str, arguments)]
             return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout
 
@@ -125,7 +131,7 @@ def run_both(paths, jobs):
         return [json.loads(run(each, *paths) or sys.exit(f"nothing was measured under {each}")) for each in COMPILERS]
 
 
-def compare(theirs, ours):
+def compare(theirs: Times, ours: Times) -> bool:
     ratios = {name: theirs[name] / ours[name] for name in theirs if theirs[name] and ours.get(name)}
     print(f"{'':96}{'Triton ms':>10}{'tilekit ms':>11}{'ratio':>7}")
     for name in theirs:
@@ -140,7 +146,7 @@ def compare(theirs, ours):
     return bool(means) and all(map(ours.get, theirs))
 
 
-def main():
+def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="a tutorial, or their folder")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes compile at once, before any is timed")

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from tilekit.compiler.analysis.scratch import after_dealing, dealt_lines, handover_of
 from tilekit.compiler.dialects import tt
+from tilekit.compiler.dialects.reductions import combining_step
 from tilekit.compiler.ir import Op
 from tilekit.compiler.layout import RegisterLayout, bits
 from tilekit.compiler.lowering.llvm import Ref, type_of, width_of
@@ -33,9 +34,8 @@ class Combiner:
 
     @property
     def commutes(self) -> bool:
-        (block,) = self.op.blocks
-        last = block.terminator.operands[0].op
-        return last is not None and last.kind.commutative and set(last.operands) == set(block.arguments)
+        step = combining_step(self.op)
+        return step is not None and step.kind.commutative
 
     def select(self, condition: Ref, chosen: Element, otherwise: Element) -> Element:
         return tuple(self.code.select(condition, *choice) for choice in zip(chosen, otherwise, self.types, strict=True))

@@ -22,8 +22,10 @@ from tilekit.compiler.rewrite.row_copies import row_starts
 
 def straighten_rows(kernel: Kernel) -> None:
     """Rid narrow accesses of lower bounds that cannot fall inside a row."""
+    if not kernel.machine.async_copies:
+        return
     bounded = {op: bounds for op in kernel.walk() if op.kind in (tt.LOAD, tt.STORE) and (bounds := _lower_bounds(op))}
-    if not bounded or not kernel.machine.async_copies:
+    if not bounded:
         return
     builder, patterns, widest = ExpressionBuilder(kernel), find_patterns(kernel), kernel.machine.access_bytes
     accesses = {op: describe_access(op, patterns, widest) for op in bounded}

@@ -248,8 +248,8 @@ class _Pipeline:
             self._read(load, stage)
 
     def _buffer(self, load: Op, stage: Value) -> Value:
-        only = self.builder.constant(0, stage.type) if self.depths[load] == 1 else None
-        return view(self.builder, self.multi_buffers[load], only or stage)
+        index = self.builder.constant(0, stage.type) if self.depths[load] == 1 else stage
+        return view(self.builder, self.multi_buffers[load], index)
 
     def _wait(self, pending: int) -> None:
         """The barrier also shows that everyone has finished with the buffers that are filled next."""
@@ -261,10 +261,12 @@ class _Pipeline:
         builder = self.builder
         operands, following = self.lookahead.operands_at(builder, state)
         for (load, copy), (pointers, mask, *_) in zip(self.copies.items(), operands, strict=True):
+            if load not in loads:
+                continue
             builder.source = load.origin
-            if load in loads and copy.rows:
+            if copy.rows:
                 start_copy(builder, load, pointers, mask, self._buffer(load, stage))
-            elif load in loads:
+            else:
                 builder.create(ttg.ASYNC_COPY, [pointers, self._buffer(load, stage), mask], **load.attrs)
         builder.source = self.loop.origin
         builder.create(ttg.ASYNC_COMMIT)
