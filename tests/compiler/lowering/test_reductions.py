@@ -58,6 +58,28 @@ def test_lanes_that_swap_lines_keep_the_order_of_their_elements(backend):
 
 
 @tilekit.jit
+def pooled(mean, count, other_mean, other_count):
+    total = count + other_count
+    return (mean * count + other_mean * other_count) / tl.maximum(total, 1.0), total
+
+
+@tilekit.jit
+def pool_two_rows(means, counts, out):
+    mean, _ = tl.reduce((tl.load(tile_at(means, 2, 2048)), tl.load(tile_at(counts, 2, 2048))), 1, pooled)
+    tl.store(out + tl.arange(0, 2), mean)
+
+
+@pytest.mark.parametrize("warps", [1, 4, 16])
+def test_a_long_combiner_shares_out_even_two_lines(warps, backend):
+    random, out = np.random.default_rng(0), np.zeros(2, np.float32)
+    means, counts = (random.integers(1, 9, (2, 2048)).astype(np.float32) for _ in range(2))
+    means[1] += 20
+    pool_two_rows[(1,)](means, counts, out, num_warps=warps)
+    np.testing.assert_allclose(out, np.average(means, 1, counts), rtol=1e-5)
+    assert compiled(pool_two_rows, means, counts, out, num_warps=warps).text("ptx").count("shfl.sync.idx") == 2
+
+
+@tilekit.jit
 def either(left, right):
     return left | right
 

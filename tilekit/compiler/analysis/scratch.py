@@ -12,6 +12,7 @@ from tilekit.compiler.layout.transfers import Exchange, plan_exchange
 
 _MOST_PARTIALS_READ = 4  # past this many warps, lanes share out the partial results and shuffle again
 _FEWEST_DEALING_STEPS = 3  # with fewer, passing the results round again costs what was saved
+_LONG_COMBINER = 8  # ops; from here on, the steps that are saved pay for dealing half as many lines
 
 
 class Handover(NamedTuple):
@@ -42,7 +43,8 @@ def dealt_lines(op: Op, kernel: Kernel) -> dict[int, int]:
     lines = [basis for basis in layout.registers if not basis & mask]
     # A whole warp's integers, or the index of its extreme, usually take one instruction, which beats dealing.
     is_one_step = len(lanes) == len(layout.lanes) and dtype.is_int() and dtype.primitive_bitwidth <= 32
-    pays = fewest and 1 << len(lines) >= fewest and len(lanes) >= _FEWEST_DEALING_STEPS and not is_one_step
+    weight = 2 if len(op.blocks[0].walk()) >= _LONG_COMBINER else 1
+    pays = fewest and weight << len(lines) >= fewest and len(lanes) >= _FEWEST_DEALING_STEPS and not is_one_step
     return dict(zip(lanes, reversed(lines), strict=False)) if pays else {}
 
 
