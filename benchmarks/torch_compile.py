@@ -30,7 +30,7 @@ MODELS = {
 }
 MODES, TASKS = ("default", "reduce-overhead", "max-autotune"), ("inference", "training")
 COMPILERS = {"triton": [], "tilekit": ["-m", "tilekit", "run"]}
-BATCH, TOKENS, STEPS, ROUNDS = 16, 512, 10, 10
+BATCH, TOKENS, STEPS, ROUNDS = 16, 512, 10, 30
 MOST_ERROR = 2  # times that of eager bfloat16, both measured against eager float32
 BRIEF = {"memory_warmup_iters": 10, "benchmark_iters": 10}  # a tenth of Inductor's own
 
