@@ -12,7 +12,7 @@ from tilekit.compiler.layout.transfers import Exchange, plan_exchange
 
 _MOST_PARTIALS_READ = 4  # past this many warps, lanes share out the partial results and shuffle again
 _FEWEST_DEALING_STEPS = 3  # with fewer, passing the results round again costs what was saved
-_LONG_COMBINER = 8  # ops; from here on, the steps that are saved pay for dealing half as many lines
+_LONG_COMBINER = 8  # ops; each step that is saved is then worth two of a plain sum's
 
 
 class Handover(NamedTuple):
@@ -40,12 +40,14 @@ def dealt_lines(op: Op, kernel: Kernel) -> dict[int, int]:
     layout, fewest = op.operands[0].type.distribution, kernel.machine.tuning.dealt_fewest_lines
     mask, dtype = bits.axis_mask(layout.shape, op.attrs["axis"]), op.results[-1].type.dtype
     lanes = [bit for bit, basis in enumerate(layout.lanes) if basis & mask]
-    lines = [basis for basis in layout.registers if not basis & mask]
+    line_bases = [basis for basis in layout.registers if not basis & mask]
     # A whole warp's integers, or the index of its extreme, usually take one instruction, which beats dealing.
     is_one_step = len(lanes) == len(layout.lanes) and dtype.is_int() and dtype.primitive_bitwidth <= 32
-    weight = 2 if len(op.blocks[0].walk()) >= _LONG_COMBINER else 1
-    pays = fewest and weight << len(lines) >= fewest and len(lanes) >= _FEWEST_DEALING_STEPS and not is_one_step
-    return dict(zip(lanes, reversed(lines), strict=False)) if pays else {}
+    if fewest is None or is_one_step or len(lanes) < _FEWEST_DEALING_STEPS:
+        return {}
+    if len(op.blocks[0].walk()) >= _LONG_COMBINER:
+        fewest //= 2
+    return dict(zip(lanes, reversed(line_bases), strict=False)) if 2 ** len(line_bases) >= fewest else {}
 
 
 def after_dealing(layout: RegisterLayout, dealt: dict[int, int]) -> RegisterLayout:

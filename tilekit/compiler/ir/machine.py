@@ -48,7 +48,7 @@ class Tuning:
     small_tile_elements: int  # a tile no larger may take any layout, however few threads there are
 
     # A reduction deals a thread's lines out among the lanes that share them.
-    dealt_fewest_lines: int | None  # None where combining across lanes needs no shuffle
+    dealt_fewest_lines: int | None  # for a short combiner; None where combining across lanes needs no shuffle
 
     # `allocate-shared` finds room for the values that pass between threads.
     exchange_bytes: int  # a larger exchange goes in several rounds
