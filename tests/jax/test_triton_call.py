@@ -1,5 +1,6 @@
 """Kernels inside JAX's transformations, on the host and on a GPU."""
 
+import collections
 import functools
 
 import numpy as np
@@ -103,6 +104,69 @@ def test_an_aliased_input_is_updated_once_and_keeps_its_own_value(platform, kern
 def test_an_aliased_output_may_have_a_parameter_of_its_own(platform):
     x, y = jnp.arange(40.0), jnp.ones(40)
     np.testing.assert_array_equal(thrice(lambda x, y: add(x, y, input_output_aliases={1: 0}), x, y), x + 1)
+
+
+@tilekit.jit
+def shift(x, other=None):
+    i = tl.arange(0, 4)
+    tl.store(x + i, tl.load(x + i) + 1)
+    if other is not None:
+        tl.store(other + i, tl.load(other + i) * 10)
+
+
+def test_an_aliased_output_takes_an_optional_parameter_only_when_told_to(platform):
+    x = jnp.arange(4.0)
+    call = functools.partial(jt.triton_call, x, kernel=shift, grid=1, input_output_aliases={0: 0})
+    with pytest.raises(tilekit.TilekitError, match="unclear whether `other` takes an output"):
+        call(out_type=x)
+    assert call(out_type=x, other=None).tolist() == [1, 2, 3, 4]
+    assert call(out_type={"other": x})["other"].tolist() == [10, 20, 30, 40]
+
+
+def test_a_parameter_whose_default_is_a_number_keeps_it_beside_an_aliased_output(platform):
+    @tilekit.jit
+    def kernel(x, old, step=2.0):
+        tl.store(old, tl.load(x))
+        tl.store(x, tl.load(x) + step)
+
+    x = jnp.float32(5)
+    assert jt.triton_call(x, kernel=kernel, out_type=(x, x), grid=1, input_output_aliases={0: 0}) == (7, 5)
+
+
+@tilekit.jit
+def extremes(x, lo, hi):
+    values = tl.load(x + tl.arange(0, 4))
+    tl.store(lo, tl.min(values))
+    tl.store(hi, tl.max(values))
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        lambda lo, hi: {"lo": lo, "hi": hi},
+        lambda lo, hi: {"lo": lo, "greatest": hi},
+        lambda lo, hi: [{"range": {"lo": lo, "hi": (hi,)}}],
+        lambda lo, hi: collections.namedtuple("Range", "hi lo")(hi, lo),
+        lambda lo, hi: {"b": hi, "a": lo},
+    ],
+    ids=["named", "one-named", "nested", "fields", "unnamed"],
+)
+def test_outputs_go_to_the_parameters_that_they_are_named_after(platform, tree):
+    x = jnp.arange(1.0, 5.0)
+    results = thrice(lambda x: jt.triton_call(x, kernel=extremes, out_type=tree(x[0], x[0]), grid=1), x)
+    assert results == tree(1, 4)
+
+
+def test_numbers_that_the_names_of_outputs_put_in_doubt_are_refused():
+    x, zero = jnp.arange(1.0, 5.0), jnp.float32(0)
+    call = functools.partial(jt.triton_call, x, kernel=extremes, out_type={"lo": zero, "hi": zero}, grid=1)
+    assert call(zeroed_outputs=(0, 1)) == call(zero, zero, input_output_aliases={1: 1, 2: 0}) == {"lo": 1, "hi": 4}
+    with pytest.raises(tilekit.TilekitError, match="JAX numbers these named outputs in another order"):
+        call(zeroed_outputs=(0,))
+    with pytest.raises(tilekit.TilekitError, match="the input `lo` to output 0, which is named `hi`"):
+        call(zero, zero, input_output_aliases={1: 0, 2: 1})
+    with pytest.raises(tilekit.TilekitError, match="both named after the parameter `lo`"):
+        call(out_type={"lo": (zero, zero)})
 
 
 def test_a_ref_is_changed_in_place(platform):

@@ -10,6 +10,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from tilekit.errors import LaunchError
+from tilekit.jax.outputs import listed, place
 from tilekit.jax.plans import Planner, Wrapped, unwrapped
 from tilekit.jax.site import CallSite, Slot
 from tilekit.runtime.launches import blaming
@@ -34,22 +35,24 @@ def triton_call(
 ) -> Any:
     """Launch `kernel`, and give new arrays in the structure of `out_type`, which `out_shape` is another name for.
 
-    The outputs go to the parameters that the call leaves without a value. Other keywords are parameters of the kernel,
-    launch options such as `num_warps`, or values for a `grid` that is a function. The four keywords after
-    `backend_options` are accepted and change nothing.
+    The outputs go to the parameters that the call leaves without a value, by name or else in order. Other keywords are
+    parameters of the kernel, launch options such as `num_warps`, or values for a `grid` that is a function. The four
+    keywords after `backend_options` are accepted and change nothing.
     """
     wrapped = unwrapped(kernel)
     with blaming(wrapped.function):
         if (out_type is None) == (out_shape is None):
             raise LaunchError("give the outputs as either `out_type` or `out_shape`; `()` says that there are none")
         if twice := kwargs.keys() & (backend_options or {}).keys():
-            raise LaunchError(f"{_listed(sorted(twice))} given both by keyword and in `backend_options`")
-        declared, out_tree = jax.tree.flatten(out_shape if out_type is None else out_type)
+            raise LaunchError(f"{listed(sorted(twice))} given both by keyword and in `backend_options`")
+        out_type = out_shape if out_type is None else out_type
+        declared, out_tree = jax.tree.flatten(out_type)
         outputs = list(map(_type_of, declared))
         operands, settings = _bind(wrapped, args, {**(backend_options or {}), **kwargs})
         leaves, tree = jax.tree.flatten(tuple(operands.values()))
         aliases = _checked_aliases(input_output_aliases or {}, leaves, outputs)
-        fresh = _output_parameters(wrapped, operands, len(outputs), aliases)
+        owners = [each for each, value in operands.items() for _ in jax.tree.leaves(value)]
+        fresh, moved = place(wrapped, operands, out_type, {output: owners[index] for index, output in aliases.items()})
 
     # A `Ref` is an input that is aliased to an output of its own, which is then written back.
     refs = {index: leaf for index, leaf in enumerate(leaves) if isinstance(leaf, jax.Ref)}
@@ -68,7 +71,7 @@ def triton_call(
     arguments = dict(zip(operands, values, strict=True)) | {each: Slot(number) for each, number in fresh.items()}
     types = [*outputs, *map(_type_of, arrays.values())]
 
-    planner = Planner(wrapped, settings, grid, zeroed_outputs, len(declared))
+    planner = Planner(wrapped, settings, grid, zeroed_outputs, len(declared), moved)
     site = CallSite(planner, arguments, types, in_place=aliases.values())
     call = buffer_callback(
         site,
@@ -94,10 +97,6 @@ def _type_of(value: Any) -> Any:
     return jax.ShapeDtypeStruct(value.shape, jax.dtypes.canonicalize_dtype(value.dtype))
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names) or "none"
-
-
 def _bind(wrapped: Wrapped, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The run-time arguments in the kernel's order, and all else."""
     params = wrapped.function.params
@@ -105,7 +104,7 @@ def _bind(wrapped: Wrapped, args: Sequence[Any], kwargs: dict[str, Any]) -> tupl
         raise LaunchError(f"it takes {len(params)} arguments, and {len(args)} were given by position")
     given = {param.name: value for param, value in zip(params, args, strict=False)}
     if twice := [name for name in given if name in kwargs]:
-        raise LaunchError(f"{_listed(twice)} given both by position and by keyword")
+        raise LaunchError(f"{listed(twice)} given both by position and by keyword")
     given |= kwargs
     operands = {each.name: given.pop(each.name) for each in params if each.name in given and not each.is_constexpr}
     for name, value in given.items():
@@ -131,19 +130,3 @@ def _checked_aliases(aliases: Mapping[int, int], leaves: Sequence[Any], outputs:
                 f"{pair}, which are {given.dtype}{list(given.shape)} and {wanted.dtype}{list(wanted.shape)}"
             )
     return dict(aliases)
-
-
-def _output_parameters(
-    wrapped: Wrapped, operands: Mapping[str, Any], count: int, aliases: Mapping[int, int]
-) -> dict[str, int]:
-    """An aliased output has a parameter of its own in kernels for jax-triton 0.3, and none in those for 0.4."""
-    taken = operands.keys() | wrapped.supplied
-    free = [param for param in wrapped.function.params if not param.is_constexpr and param.name not in taken]
-    required = [param for param in free if not param.has_default]
-    unaliased = [number for number in range(count) if number not in aliases.values()]
-    for params in (free, required):
-        for numbers in (unaliased, range(count)):
-            if len(params) == len(numbers):
-                return {param.name: number for param, number in zip(params, numbers, strict=True)}
-    names = _listed([param.name for param in free])
-    raise LaunchError(f"{len(unaliased)} outputs need a parameter each, and those left without a value are: {names}")

@@ -72,6 +72,7 @@ class Planner:
     grid: Any
     zeroed: Any
     output_count: int
+    moved: frozenset[int]  # the outputs whose numbers are not in the order of their parameters
 
     def configs(self) -> Sequence[Config]:
         """A call may fix a value that configs give, which leaves those that agree with it."""
@@ -100,6 +101,11 @@ class Planner:
             grid = resolve_grid((sizes,) if isinstance(sizes, int) else sizes, known)
             if not all(0 <= number < self.output_count for number in zeroed):
                 raise LaunchError(f"`zeroed_outputs` is {zeroed}, and there are {self.output_count} outputs")
+            if self.moved.intersection(zeroed) and not self.moved.issubset(zeroed):
+                raise LaunchError(
+                    f"`zeroed_outputs` is {zeroed}, which is unclear: JAX numbers these named outputs in another order "
+                    "than the kernel takes them\nhelp: give the outputs as a tuple, in the order of the parameters"
+                )
         wanted = ACCEPTED_SOMEWHERE.union(function.arg_names)
         return Plan({name: value for name, value in settings.items() if name in wanted}, grid, zeroed)
 
