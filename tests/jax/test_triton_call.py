@@ -180,6 +180,17 @@ def test_a_ref_is_changed_in_place(platform):
     np.testing.assert_array_equal(ref[...], np.arange(20) + 4)
 
 
+def test_a_ref_that_is_passed_twice_is_one_buffer(platform):
+    def call(ref):
+        jt.triton_call(ref, ref, kernel=shift, out_type=(), grid=1)
+
+    for run in (call, jax.jit(call), lambda ref: jax.jit(lambda: call(ref))(), jax.vmap(call)):
+        ref = jax.new_ref(jnp.arange(4.0)[None])
+        for _ in range(2):
+            run(ref)
+        assert ref[...].tolist() == [[110, 210, 310, 410]]
+
+
 @pytest.mark.parametrize("kernel, keywords", [(total, {"BLOCK": 16}), (tuned(total), {})])
 def test_zeroed_outputs_start_at_zero_each_time(platform, kernel, keywords):
     scalar = jax.ShapeDtypeStruct((), jnp.int32)

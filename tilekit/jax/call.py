@@ -55,19 +55,21 @@ def triton_call(
         fresh, moved = place(wrapped, operands, out_type, {output: owners[index] for index, output in aliases.items()})
 
     # A `Ref` is an input that is aliased to an output of its own, which is then written back.
-    refs = {index: leaf for index, leaf in enumerate(leaves) if isinstance(leaf, jax.Ref)}
+    first: dict[int, int] = {}  # one that is passed twice must still be one buffer
+    sources = [first.setdefault(id(leaf), n) if isinstance(leaf, jax.Ref) else n for n, leaf in enumerate(leaves)]
+    refs = {index: leaves[index] for index in first.values()}
     for index, ref in refs.items():
         aliases[index] = len(outputs)
         outputs.append(_type_of(ref))
     arrays = {
         index: leaf[...] if index in refs else leaf
         for index, leaf in enumerate(leaves)
-        if index in refs or _is_array(leaf)
+        if index in refs or (_is_array(leaf) and not isinstance(leaf, jax.Ref))
     }
     position = {index: number for number, index in enumerate(arrays)}
     # The buffers of a launch are numbered with the outputs first.
     slots = {index: Slot(aliases.get(index, len(outputs) + number)) for index, number in position.items()}
-    values = tree.unflatten(slots.get(index, leaf) for index, leaf in enumerate(leaves))
+    values = tree.unflatten(slots.get(index, leaves[index]) for index in sources)
     arguments = dict(zip(operands, values, strict=True)) | {each: Slot(number) for each, number in fresh.items()}
     types = [*outputs, *map(_type_of, arrays.values())]
 
