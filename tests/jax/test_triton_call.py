@@ -221,6 +221,12 @@ def test_pruning_sees_the_arguments(prune):
     np.testing.assert_array_equal(add(x, x, kernel), 2 * x)
 
 
+@pytest.mark.parametrize("grid", [np.prod([3, 1]), np.array(3), np.array([3, 1]), lambda meta: np.int32(3)])
+def test_a_grid_may_be_of_numpys_integers(grid):
+    x = jnp.ones(64)
+    assert jt.triton_call(x, 64, kernel=total, out_type=x[0], grid=grid, zeroed_outputs=[0], BLOCK=16) == 48
+
+
 def test_a_grid_is_computed_when_the_call_is_traced(platform):
     def sums(x):
         results = []
@@ -306,6 +312,7 @@ def test_equal_calls_outside_jit_are_compiled_once():
         ({"input_output_aliases": {0: 1}}, "3 inputs and 1 outputs"),
         ({"zeroed_outputs": [1]}, "there are 1 outputs"),
         ({"grid": (1.5,)}, "must hold integers"),
+        ({"grid": 1.5}, "must hold integers"),
         ({"BLOCK": 12}, "power of"),
         ({"kernel": print}, "must be a function of tilekit's `jit`"),
         ({"kernel": tuned(add_kernel), "BLOCK": 64}, "no config of `add_kernel` agrees"),

@@ -98,7 +98,8 @@ class Planner:
         sizes = self.grid(known) if callable(self.grid) else self.grid
         zeroed = tuple(map(operator.index, self.zeroed(known) if callable(self.zeroed) else self.zeroed))
         with blaming(function):
-            grid = resolve_grid((sizes,) if isinstance(sizes, int) else sizes, known)
+            is_scalar = isinstance(sizes, int | float) or getattr(sizes, "ndim", None) == 0
+            grid = resolve_grid((sizes,) if is_scalar else sizes, known)
             if not all(0 <= number < self.output_count for number in zeroed):
                 raise LaunchError(f"`zeroed_outputs` is {zeroed}, and there are {self.output_count} outputs")
             if self.moved.intersection(zeroed) and not self.moved.issubset(zeroed):
