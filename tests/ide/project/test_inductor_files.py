@@ -57,6 +57,7 @@ def combine(a):
     return a + 1
 """
 WRAPPER = f"""\
+from math import inf
 from torch._inductor.async_compile import AsyncCompile
 async_compile = AsyncCompile()
 
@@ -70,6 +71,7 @@ fill_0 = async_compile.triton('fill', '''
 async_compile.wait(globals())
 
 def call(args):
+    global calls
     row_max.run(args[0], args[1], 500, 64, 512, stream=0)
     fill_0.run(args[2], 1, 1, 1, stream=0)
 """
@@ -99,12 +101,36 @@ def test_right_kernels_are_found_and_compile(save, text, names, newline):
         ("triton_helpers.max2(", "triton_helpers.max3(", "unknown-attribute"),
         ("combine(3)", "combine(3, 4)", "call-arguments"),
         ("libdevice.tanh(values)", "libdevice.tanh(tl.load(source))", "bad-dtype"),
+        ("tl.load(source + rows", "tl.load(sauce + rows", "undefined-name"),
+        ("if_mask(mask, 0.0)", "if_mask(mask, inf)", "undefined-name"),
+        ("combine(3)", "combine(calls)", "undefined-name"),
+        ("combine(3)", "row_max(3)", "undefined-name"),
     ],
 )
 def test_a_planted_mistake_is_found_on_its_true_line(save, right, wrong, code):
     text = WRAPPER.replace(right, wrong)
     (found,) = analyse(Workspace(), save(text)).diagnostics
     assert (found.code, found.span.line) == (code, text[: text.index(wrong)].count("\n") + 1)
+
+
+def test_a_function_in_a_string_reads_the_globals_of_that_string(save):
+    def quoted(name, size):
+        return f"""{name} = async_compile.triton('{name}', '''
+{IMPORTS}
+SIZE = {size}
+
+@triton.constexpr_function
+def size():
+    return SIZE
+
+@triton.jit
+def {name}(out):
+    tl.store(out + tl.arange(0, size()), 1)
+''', device_str='cuda')
+"""
+
+    workspace, path = Workspace(), save(quoted("wrong", 3) + quoted("right", 4))
+    assert [(each.code, each.span.line) for each in analyse(workspace, path).diagnostics] == [("not-power-of-two", 15)]
 
 
 def test_the_decorator_gives_the_signature_and_the_configs(save):

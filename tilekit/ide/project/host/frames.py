@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tilekit.diagnostics import Span
@@ -39,6 +40,7 @@ class HostFrame:
     returns: list[tuple[tuple[Any, ...], Any]] = field(default_factory=list)  # each with its conditions
     may_have_jumped: bool = False  # a `break` or `continue` was under an undecided condition
     entry: tuple[Closure, dict[str, Any]] | None = None  # the function, and the arguments that it was called with
+    quoted: range | None = None  # at the top level of a module in a string: its lines
 
     def look_up(self, name: str) -> Any:
         return followed(self.variables[name]) if name in self.variables else self.outer(name)
@@ -46,6 +48,8 @@ class HostFrame:
     @property
     def seen_from_inside(self) -> Callable[[str], Any]:
         """How a function that is defined here looks up the names that are not its own."""
+        if self.quoted is not None:
+            return partial(self.module.look_up, quoted=self.quoted)
         return self.module.current if self.function is None else self.look_up
 
 

@@ -80,9 +80,6 @@ class StaticFunction(KernelFunction):
 
     def host_value(self, name: str) -> Any:
         """The closure variable or global of this name. Raises `KeyError`."""
-        for lines in self.source.quoted_modules:
-            if self.node.lineno in lines:  # a later string may use the same names
-                return self.module.look_up(name, self.module.index_of(lines.stop))
         return self.frame.seen_from_inside(name)
 
     def resolve(self, name: str) -> Any:

@@ -8,7 +8,7 @@ import builtins
 import re
 import sys
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilekit.diagnostics import Span
 from tilekit.ide.project import plugins
@@ -29,6 +29,14 @@ _NEVER_PLUGINS = frozenset({*sys.stdlib_module_names, *library.OUR_LIBRARIES, *l
 _NAME_MAKERS = ("globals()", " exec(", "\nexec(", "sys.modules[", "\ndef __getattr__")
 
 
+class _Scope(NamedTuple):
+    """What decides the globals of a file, or of a module that stands in a string there."""
+
+    statements: range
+    reassigned: set[str]
+    makes_names: bool  # it may have globals that its statements do not show
+
+
 class StaticModule(Namespace):
     """`functions` are the @jit functions met so far; `lengths` says into how many names a value was unpacked."""
 
@@ -40,6 +48,7 @@ class StaticModule(Namespace):
         self.outline: Outline | None = None  # kept here by `outline_of`
         self._stand_ins = triton_helpers.stand_ins(self.path)
         self._results: dict[int, dict[str, Any]] = {}
+        self._scopes: dict[range | None, _Scope] = {}
         self._running: dict[int, HostFrame] = {}
         self._following: set[Imported | tuple[int, str]] = set()
 
@@ -61,15 +70,17 @@ class StaticModule(Namespace):
                 binders.setdefault(name, []).append(index)
         return binders
 
-    @cached_property
-    def _reassigned(self) -> set[str]:
-        declarations = re.findall(r"\bglobal ([\w, ]+)", self.source.text) if "global " in self.source.text else []
-        return {name for names in declarations for name in re.findall(r"\w+", names)}
-
-    @cached_property
-    def _makes_names(self) -> bool:
-        """Whether it may have globals that its statements do not show."""
-        return any(mark in self.source.text for mark in _NAME_MAKERS)
+    def _scope(self, quoted: range | None) -> _Scope:
+        if quoted not in self._scopes:
+            if quoted is None:
+                statements, text = range(len(self.source.tree.body)), self.source.text
+            else:
+                statements = range(self.index_of(quoted.start), self.index_of(quoted.stop))
+                text = "".join(f"\n{self.source.line(number)}" for number in quoted)
+            declarations = re.findall(r"\bglobal ([\w, ]+)", text) if "global " in text else []
+            reassigned = {name for names in declarations for name in re.findall(r"\w+", names)}
+            self._scopes[quoted] = _Scope(statements, reassigned, any(mark in text for mark in _NAME_MAKERS))
+        return self._scopes[quoted]
 
     def names(self) -> list[str]:
         return [name for name in self._binders if name != "*"]
@@ -82,13 +93,16 @@ class StaticModule(Namespace):
         """How many top-level statements end before `line`."""
         return bisect.bisect_left(self.source.tree.body, line, key=lambda statement: statement.end_lineno or 0)
 
-    def look_up(self, name: str, before: int | None = None) -> Any:
-        """The value of a global once `before` statements have run; by default, all. Raises `KeyError`."""
+    def look_up(self, name: str, before: int | None = None, quoted: range | None = None) -> Any:
+        """The value of a global once `before` statements have run; by default, all. Raises `KeyError`.
+
+        `quoted` are the lines of a module in a string, which sees no name of the file around it.
+        """
         if name in self._stand_ins:
             return self._stand_ins[name]
-        limit = len(self.source.tree.body) if before is None else before
+        scope = self._scope(quoted)
         for index in sorted({*self._binders.get(name, ()), *self._binders.get("*", ())}, reverse=True):
-            if index >= limit:
+            if index not in scope.statements or (before is not None and index >= before):
                 continue
             statement = self.source.tree.body[index]
             if name in summaries.bound_names(statement):
@@ -98,9 +112,9 @@ class StaticModule(Namespace):
             else:
                 value = self._starred(index, name)
             if value is not _MISSING:
-                is_cache = value == {} or (name in self._reassigned and not isinstance(value, Imported))
+                is_cache = value == {} or (name in scope.reassigned and not isinstance(value, Imported))
                 return anything() if is_cache and before is None else followed(value)
-        if name in self._reassigned or (not hasattr(builtins, name) and self._makes_names):
+        if name in scope.reassigned or (not hasattr(builtins, name) and scope.makes_names):
             return anything()
         raise KeyError(name)
 
@@ -122,7 +136,9 @@ class StaticModule(Namespace):
         return self._results[index]
 
     def frame_at(self, index: int) -> HostFrame:
-        return HostFrame(self, partial(self.look_up, before=index))
+        line = self.source.tree.body[index].lineno
+        quoted = next((lines for lines in self.source.quoted_modules if line in lines), None)
+        return HostFrame(self, partial(self.look_up, before=index, quoted=quoted), quoted=quoted)
 
     def _star_imports(self, statement: ast.stmt) -> list[Any]:
         found = (each for each in ast.walk(statement) if isinstance(each, ast.ImportFrom) and each.names[0].name == "*")
