@@ -44,9 +44,12 @@ class ASTSource:
             raise TilekitError(f"`{self.name}` has no parameter `{key}`")
         return key if isinstance(key, tuple) else (self.fn.arg_names.index(key) if isinstance(key, str) else key,)
 
-    def described(self) -> dict[str, Any]:
+    def described(self, known: Mapping[str, Any] | None = None) -> dict[str, Any]:
         types = {self._path(key): text for key, text in self.signature.items()}
-        return {param.name: self._describe((param.num,), types.get((param.num,))) for param in self.fn.params}
+        known, params = known or {}, self.fn.params
+        spelled = {each.name: (each.num,) for each in params if each.name not in known}
+        described = {**known, **{name: self._describe(path, types.get(path)) for name, path in spelled.items()}}
+        return {each.name: described[each.name] for each in params}
 
     def _describe(self, path: Path, declared: Any) -> Any:
         param = self.fn.params[path[0]]

@@ -15,12 +15,12 @@ from typing import Any
 
 import torch
 
-from tilekit import language
 from tilekit.compat.patches import patched
 from tilekit.compiler.launch_keywords import ACCEPTED
 from tilekit.errors import TilekitError
 from tilekit.runtime import backends
 from tilekit.runtime.arguments import binding
+from tilekit.runtime.arguments.specialize import specialize
 from tilekit.runtime.jit import jit
 from tilekit.runtime.launches import check_fit, launch_of, unobserved
 from tilekit.runtime.sizes import next_power_of_2
@@ -32,13 +32,19 @@ class InductorKernel:
     function = packed_metadata = n_regs = n_spills = None
 
     def __init__(self, src: Any, target: Any = None, options: Mapping[str, Any] | None = None) -> None:
-        described = src.described()
+        optional = (each for each in src.fn.params if each.has_default and not each.is_constexpr)
+        left_out = [each for each in optional if each.name not in src.signature]
+        defaults = {each.name: each.default for each in left_out}
+        described = src.described(specialize(left_out, defaults)[0])
         self._keywords = {name: each for name, each in (options or {}).items() if name in ACCEPTED - described.keys()}
         self._function = src.fn.pinned(described, self._keywords, is_vouched_for=True)  # by Dynamo's guards
         self._compiled = self._function.specialization(described, binding.compile_options(options or {}))
         self._current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", backends.current().current_stream)
         self._device = backends.current_device().index
         self.src, self.hash = src, "00"
+        constants = {each.name: described[each.name] for each in self._function.params if each.is_constexpr}
+        self.fixed = constants | defaults  # in every launch, whatever Inductor passes: for None, that is -1
+        self.not_passed = defaults.keys() | {each.name for each in src.fn.params if each.is_constexpr}
         self.metadata = SimpleNamespace(name=self._compiled.name, num_warps=self._compiled.options.num_warps, shared=0)
         with suppress(TilekitError):  # `_init_handles` meets it again. From here, Inductor would log a page about it
             self.hash = self._compiled.hash
@@ -92,7 +98,7 @@ def _with_shortcut(their_run: Callable[..., Any]) -> Callable[..., Any]:
         if self._tilekit_chosen is self.launchers and not (options or is_watched):
             return self.launchers[0](*args, stream=stream)
         result = their_run(self, *args, stream=stream, **options)
-        is_plain = not (options or self.triton_interpret or self.dump_launch_params or self.dump_launch_tensors)
+        is_plain = not (options or self.dump_launch_params or self.dump_launch_tensors)
         if is_plain and len(self.launchers) == 1:
             self._tilekit_chosen = self.launchers
         return result
@@ -119,9 +125,11 @@ def compiling_with_tilekit(heuristics: Any) -> Iterator[None]:
         their_precompile(self)
 
     def write_launcher(self: Any, scope: dict[str, Any], parameters: list[str], passed: list[str]) -> Any:
-        """Triton's raw launcher takes the grid, the stream, its function, two kinds of metadata and two hooks first."""
-        x, y, z, stream, _, _, _, _, _, *args = passed
-        scope["tl"] = language  # `args` has the `repr` of each constant, such as `tl.float16`
+        """Triton's raw launcher takes the grid and the stream first."""
+        x, y, z, stream, *_ = passed
+        kernel, scope["_fixed"] = self.kernel, self.kernel.fixed
+        args = [f"_fixed[{name!r}]" if name in kernel.fixed else name for name in kernel.src.fn.arg_names]
+        parameters = [name for name in parameters if name not in kernel.not_passed]
         return their_launcher(self, scope, parameters, [stream, f"({x}, {y}, {z})", *args])
 
     with (
@@ -129,6 +137,8 @@ def compiling_with_tilekit(heuristics: Any) -> Iterator[None]:
         patched(heuristics.triton_helpers, if_mask=_if_mask, constexpr_next_power_of_2=next_power_of_2),
         patched(tuner, bench=bench, _precompile_worker=precompile),
         patched(tuner, run=_with_shortcut(tuner.run), _tilekit_chosen=None),
+        # `TRITON_INTERPRET=1` chooses tilekit's back end, and needs no other way of launching.
+        patched(tuner, triton_interpret=property(lambda _: False, lambda *_: None)),
         patched(result, _gen_launcher_code=write_launcher),
         # The static launcher would run the binary with no premise tested, and with no tensor maps.
         patched(heuristics.StaticTritonCompileResult, can_statically_launch=staticmethod(lambda *_, **__: None)),
