@@ -76,10 +76,10 @@ class TensorDescriptor:
     block_shape: Sequence[int]
     padding: str = "zero"
 
-    @classmethod
-    def from_tensor(cls, tensor: Any, block_shape: Sequence[int], padding: str = "zero") -> TensorDescriptor:
+    @staticmethod  # Dynamo knows it by its identity, and a bound method is a new object each time
+    def from_tensor(tensor: Any, block_shape: Sequence[int], padding: str = "zero") -> TensorDescriptor:
         strides = tensor.stride() if hasattr(tensor, "stride") else [step // tensor.itemsize for step in tensor.strides]
-        return cls(tensor, tensor.shape, strides, block_shape, padding)
+        return TensorDescriptor(tensor, tensor.shape, strides, block_shape, padding)
 
     def problem(self, address: int, dtype: dtypes.dtype) -> str:
         """Which rule of TMA this breaks, if any."""
