@@ -24,11 +24,16 @@ QUICK = [
     "dropout",
     "a_kernel_names_its_origins",
     "users_kernels",
+    "arguments_that_are_none_or_left_out",
+    "descriptors_made_in_a_graph",
+    "random_numbers_from_the_cpu",
+    "a_checkpoint_draws_the_same_numbers_again",
     "triton_op",
     "a_transformer_trains",
     "a_library_lays_out_its_result_otherwise",
     "a_graph_without_tensors",
     "cpp_wrapper_is_eager",
+    "aot_inductor_is_refused",
 ]
 
 
@@ -54,6 +59,10 @@ def test_the_installed_pytorch_is_known():
 
 def test_programs_match_eager_with_the_sanitizer_on(run):
     assert_all_pass(run("--sanitize", PROGRAMS, *QUICK, CUDA_VISIBLE_DEVICES=""))
+
+
+def test_tritons_switch_for_its_interpreter(run):
+    assert_all_pass(run(PROGRAMS, "users_kernels", TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES=""))
 
 
 @pytest.mark.gpu

@@ -19,6 +19,7 @@ import triton.language as tl
 from torch import nn
 from torch.utils._pytree import tree_leaves
 from triton.language.extra.libdevice import rsqrt
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilekit.compat.notices import say_once
 from tilekit.errors import TilekitError
@@ -271,6 +272,28 @@ def dropout():
 
 
 @program
+def random_numbers_from_the_cpu():
+    x, compiled = randn(4), torch.compile(lambda x: x + torch.rand(4).cuda())
+    state, first = torch.get_rng_state(), compiled(x)
+    torch.set_rng_state(state)
+    assert first.equal(compiled(x)) and not first.equal(compiled(x))
+    return None if has_gpu() else "draws random numbers on the CPU"
+
+
+@program
+def a_checkpoint_draws_the_same_numbers_again():
+    def function(x):
+        return torch.utils.checkpoint.checkpoint(lambda y: F.dropout(y * y), x, use_reentrant=False)
+
+    x = randn(256, grad=True)
+    y = torch.compile(function, options={"fallback_random": True})(x)
+    y.sum().backward()
+    assert 0 < y.count_nonzero() < 256
+    torch.testing.assert_close(x.grad, 2 * y / x)
+    return None if has_gpu() else "the same random numbers again"
+
+
+@program
 def convolution_and_checkpoint():
     def function(x, w):
         y = F.max_pool2d(F.conv2d(x, w, padding=1).relu(), 2)
@@ -304,6 +327,44 @@ def users_kernels():
 
     assert sum(name == "scaled" for name in matches(function, randn(100))) == 2
     matches(function, randn(77), dynamic=True)
+
+
+@triton.jit
+def affine(x_ptr, out_ptr, step, bias_ptr=None, gain=3.0, BLOCK: tl.constexpr = 8):
+    offsets = tl.arange(0, BLOCK) * step
+    x = tl.load(x_ptr + offsets)
+    if gain is not None:
+        x *= gain
+    if bias_ptr is not None:
+        x += tl.load(bias_ptr + offsets)
+    tl.store(out_ptr + offsets, x)
+
+
+@program
+def arguments_that_are_none_or_left_out():
+    def function(x):
+        first, second, third = (torch.empty_like(x) for _ in range(3))
+        affine[(1,)](x, first, 1, None, 2.5)
+        affine[(1,)](first, second, 1, x, None, BLOCK=8)
+        affine[(1,)](second, third, 1)
+        return third
+
+    assert matches(function, randn(8)) == ["affine"] * 3
+
+
+@triton.jit
+def copy_corner(source, target):
+    target.store([0, 0], source.load([0, 0]))
+
+
+@program
+def descriptors_made_in_a_graph():
+    def function(x):
+        y = torch.zeros_like(x)
+        copy_corner[(1,)](*(TensorDescriptor.from_tensor(each, [16, 16]) for each in (x, y)))
+        return y * 2
+
+    assert "copy_corner" in matches(function, randn(32, 32))
 
 
 @program
@@ -383,6 +444,20 @@ def cpp_wrapper_is_eager():
     x = randn(8)
     torch.testing.assert_close(torch.compile(torch.sin, options={"cpp_wrapper": True})(x), x.sin())
     return "cannot be launched from `cpp_wrapper`"
+
+
+@program
+def aot_inductor_is_refused():
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.GELU()), torch.ones(2, 4)
+    torch.testing.assert_close(torch.export.export(model, (x,)).module()(x), model(x))
+    model, x = model.cuda(), x.cuda()
+    attempts = [lambda: torch._inductor.aoti_compile_and_package(torch.export.export(model, (x,)))]
+    if not has_gpu():
+        attempts += [lambda: torch.export.export(model, (x,), strict=True), lambda: torch._dynamo.export(model)(x)]
+        attempts += [lambda: torch._export.aot_compile(model, (x,))]
+    for attempt in attempts:
+        with pytest.raises(Exception, match=r"AOTInductor (launches|need)"):
+            attempt()
 
 
 def failure_of(name):

@@ -16,7 +16,7 @@ from tilekit.compat.import_hooks import when_imported
 
 VERSIONS = ("2.11", "2.12", "2.13")
 
-# PyTorch's module, and the context manager of ours that is given it.
+# PyTorch's module, and the context managers of ours that are given it.
 _EVERYWHERE = {
     "torch._dynamo": "frames.leaving_tilekit_untraced",
     "torch._inductor.async_compile": "batches.compiling_side_by_side",
@@ -27,8 +27,9 @@ _EVERYWHERE = {
     "torch._inductor.select_algorithm": "batches.compiling_templates_side_by_side",
 }
 _ON_THE_EMULATED_DEVICE = {
-    "torch._dynamo": "tracing.knowing_places",
+    "torch._dynamo": "tracing.knowing_places exports.refusing_dynamo_export",
     "torch._inductor.compile_fx": "retargeting.generating_for_gpu",
+    "torch.export._trace": "exports.refusing_torch_export",
 }
 
 
@@ -46,6 +47,6 @@ def behind_torch_compile(is_emulated: bool) -> Iterator[None]:
     tables = [_EVERYWHERE, _ON_THE_EMULATED_DEVICE] if is_emulated else [_EVERYWHERE]
     with ExitStack() as undo:
         for theirs in {name: None for table in tables for name in table}:
-            names = [table[theirs] for table in tables if theirs in table]
+            names = [name for table in tables for name in table.get(theirs, "").split()]
             undo.enter_context(when_imported(theirs, partial(adapt, names)))
         yield

@@ -31,6 +31,20 @@ def uses_gpu(graph: Any) -> bool:
     return any(places_of(list(graph.graph.nodes)))
 
 
+def draws_on_cpu(graph: Any) -> bool:
+    """Whether a node takes random numbers from the CPU's generator."""
+    graphs = (each.graph for each in graph.modules() if isinstance(each, torch.fx.GraphModule))
+    calls = (node for each in graphs for node in each.nodes if node.op in ("call_function", "call_method"))
+    return any(_is_random(node.target) and not all(places_of([node])) for node in calls)
+
+
+def _is_random(target: Any) -> bool:
+    name = target if isinstance(target, str) else getattr(target, "__name__", "")
+    op = getattr(torch.ops.aten, name.partition(".")[0], None)
+    overloads = [getattr(op, each) for each in op.overloads()] if isinstance(op, torch._ops.OpOverloadPacket) else ()
+    return any(torch.Tag.nondeterministic_seeded in each.tags for each in overloads)
+
+
 def is_higher_order(node: Any) -> bool:
     return isinstance(node.target, torch._ops.HigherOrderOperator)
 

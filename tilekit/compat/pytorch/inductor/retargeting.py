@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from torch._dynamo import device_interface
+from torch._prims import rng_prims
 from torch._subclasses import FakeTensor, fake_tensor
 from torch.utils._pytree import tree_map
 
@@ -24,6 +25,7 @@ from tilekit.compat.pytorch.inductor.fake_methods import selecting_no_device
 from tilekit.compat.pytorch.inductor.fallback import RETURNS_TO_CPU, boxed, copy_of, say_eager
 from tilekit.compat.pytorch.inductor.placed_graphs import (
     as_compiling,
+    draws_on_cpu,
     following_backward_functions,
     keep_places,
     places_of,
@@ -40,6 +42,8 @@ _SETTINGS = {
     "layout_optimization": False,  # the CPU's convolutions choose their layouts by other rules
     "size_asserts": True,  # so that `_expect_layout` sees any such difference
 }
+# AOTAutograd has given their states the size of the CPU's generator's.
+_REPLAYING_DRAWS = rng_prims.run_and_save_rng_state, rng_prims.run_with_rng_state
 
 
 def _on_gpu(value: Any) -> Any:
@@ -78,6 +82,9 @@ def _lift_constants(graph: Any, fake_mode: Any) -> list[tuple[Any, Any]]:
 def _compile_for_gpu(their_compile: Callable[..., Any], graph: Any, inputs: Any, **options: Any) -> Any:
     """A backward graph comes late, from inside the program's call of `backward`."""
     untouched = copy_of(graph)
+    if any(node.target in _REPLAYING_DRAWS for node in graph.graph.nodes):
+        say_eager("with no GPU, Inductor cannot draw the same random numbers again for a checkpoint")
+        return boxed(partial(_run_eagerly, untouched))
     with calling(False), out_of_mode(), as_compiling(), selecting_no_device():
         try:
             graph = copy_of(graph)
@@ -106,7 +113,7 @@ def _run(compiled: Any, constants: list[Any], *inputs: Any) -> Any:
 
 
 def _run_eagerly(graph: Any, *inputs: Any) -> Any:
-    with calling(True), out_of_mode():
+    with calling(True), out_of_mode(), patched(rng_prims, get_device=lambda *_: GPU.type):
         results = graph(*inputs)
     placed(tensors_of(results), True)
     return results
@@ -144,6 +151,9 @@ def generating_for_gpu(module: Any) -> Iterator[None]:
         keep_places(graph)
         if not all(places_of(graph.graph.output_node().args)):
             say_eager(RETURNS_TO_CPU)
+            return graph.forward
+        if draws_on_cpu(graph):
+            say_eager("it uses the emulated GPU, and draws random numbers on the CPU")
             return graph.forward
         options["config_patches"] = (options.get("config_patches") or {}) | _SETTINGS
         with calling(False), as_compiling(), torch._functorch.config.patch(enable_autograd_cache=False):
