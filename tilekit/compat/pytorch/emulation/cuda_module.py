@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation import graphs
-from tilekit.compat.pytorch.emulation.places import GPU, means_gpu, restored_to, saved_location
+from tilekit.compat.pytorch.emulation import graphs, streams
+from tilekit.compat.pytorch.emulation.places import restored_to, saved_location, select
 from tilekit.runtime.devices import emulated_device
 
 _HIP_VERSION = "7.0.0"
 _CUDA_VERSION = "12.8"
 _DOING_NOTHING = (
     "_lazy_init", "empty_cache", "init", "ipc_collect", "reset_accumulated_memory_stats", "reset_max_memory_allocated",
-    "reset_peak_memory_stats", "set_stream", "_sleep", "_lazy_call",
+    "reset_peak_memory_stats", "_sleep", "_lazy_call",
     "set_per_process_memory_fraction", "set_sync_debug_mode",
 )  # fmt: skip
 _COUNTING_NOTHING = (
@@ -34,22 +33,21 @@ def _giving(value: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: value
 
 
-def _select(device: Any = None) -> None:
-    """A negative index selects nothing."""
-    device = getattr(device, "idx", device)
-    if device is not None and not (isinstance(device, int) and device < 0) and not means_gpu(device):
-        raise ValueError(f"Expected a cuda device, but got: {device}")
+def _exchange(index: int | None) -> int:
+    """PyTorch's own guards, such as `torch.cuda.device`, call this, and so does Dynamo in their place."""
+    select(index)
+    return -1 if index is None or index < 0 else 0
 
 
 def _synchronize(device: Any = None) -> None:
-    _select(device)
+    select(device)
     graphs.refuse_in_capture("the GPU cannot be waited for")
 
 
 def _for_the_device(answer: Any) -> Callable[..., Any]:
     def ask(device: Any = None) -> Any:
         try:
-            _select(device)
+            select(device)
         except RuntimeError:
             raise AssertionError("Invalid device id") from None
         return answer
@@ -57,55 +55,16 @@ def _for_the_device(answer: Any) -> Callable[..., Any]:
     return ask
 
 
-class Event:
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._seconds = 0.0
+class _Properties(SimpleNamespace):
+    """Dynamo takes an instance of `torch.cuda._CudaDeviceProperties` for a constant."""
 
-    def record(self, stream: Any = None) -> None:
-        self._seconds = time.perf_counter()
-
-    def elapsed_time(self, later: Event) -> float:
-        return (later._seconds - self._seconds) * 1000
-
-    query = _giving(True)
-    synchronize = wait = _giving(None)
+    __hash__ = object.__hash__  # type: ignore[assignment]
 
 
-class Stream(nullcontext[None]):
-    cuda_stream = native_handle = stream_id = device_index = priority = 0
-    device = GPU
-
-    def __init__(self, device: Any = None, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-        _select(device)
-
-    def record_event(self, event: Event | None = None) -> Event:
-        event = event or Event()
-        event.record()
-        return event
-
-    query, is_capturing = _giving(True), staticmethod(graphs.is_capturing)
-    synchronize = wait_event = wait_stream = _giving(None)
-
-
-class _Guard(nullcontext[None]):
-    """Selects a device or a stream, of which there is only one."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-        self.idx = 0
-
-
-class _DeviceGuard(_Guard):
-    def __init__(self, device: Any) -> None:
-        super().__init__()
-        _select(device)
-
-
-def _properties() -> SimpleNamespace:
+def _properties() -> _Properties:
     device = emulated_device()
     is_amds = device.kind.backend == "hip"
-    return SimpleNamespace(
+    return _Properties(
         name=device.name,
         major=device.capability[0],
         minor=device.capability[1],
@@ -138,7 +97,7 @@ def _accelerator_functions(cuda: dict[str, Any]) -> dict[str, Any]:
         **dict.fromkeys(["current_device_idx", "current_device_index"], cuda["current_device"]),
         **dict.fromkeys(["set_device_idx", "set_device_index"], cuda["set_device"]),
     }
-    return {name: _alias(function) for name, function in functions.items()} | {"device_index": _DeviceGuard}
+    return {name: _alias(function) for name, function in functions.items()}
 
 
 def _alias(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -147,11 +106,10 @@ def _alias(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def replace_cuda_functions(undo: ExitStack) -> None:
-    facts, stream = _properties(), Stream()
+    facts, stream = _properties(), streams.DEFAULT_STREAM
     answers = {
         **dict.fromkeys(_DOING_NOTHING),
         **dict.fromkeys(_COUNTING_NOTHING, 0),
-        "current_stream": stream,
         "default_stream": stream,
         "device_count": 1,
         "get_arch_list": [f"sm_{facts.major}{facts.minor}"],
@@ -167,9 +125,12 @@ def replace_cuda_functions(undo: ExitStack) -> None:
     }
     functions: dict[str, Any] = {name: _giving(answer) for name, answer in answers.items()}
     functions |= {name: _for_the_device(answers[name]) for name in _ABOUT_A_DEVICE}
-    functions |= {"set_device": _select, "synchronize": _synchronize}
-    guards = {**dict.fromkeys(["_DeviceGuard", "device"], _DeviceGuard), "device_of": _Guard, "stream": _Guard}
-    undo.enter_context(patched(torch.cuda, **functions, **guards, Event=Event, Stream=Stream, _initialized=False))
+    functions |= {"set_device": _alias(select), "synchronize": _synchronize}
+    functions |= {"current_stream": streams.current_stream, "set_stream": streams.set_stream}
+    functions |= {name: _alias(_exchange) for name in ("_exchange_device", "_maybe_exchange_device")}
+    classes = {"Event": streams.Event, "Stream": streams.Stream, "_CudaDeviceProperties": _Properties}
+    undo.enter_context(patched(torch.cuda, **functions, **classes, _initialized=False))
+    undo.callback(streams.set_stream, stream)
     undo.enter_context(patched(torch.cuda, CUDAGraph=graphs.CUDAGraph, graph=graphs.graph))
     undo.enter_context(patched(torch.cuda, is_current_stream_capturing=graphs.is_capturing))
     undo.enter_context(patched(torch.cuda.nvtx, **dict.fromkeys(["mark", "range_pop", "range_push"], _giving(0))))
@@ -179,6 +140,11 @@ def replace_cuda_functions(undo: ExitStack) -> None:
     undo.enter_context(patched(torch.version, **versions))
     undo.enter_context(patched(torch.accelerator, **_accelerator_functions(functions)))
     undo.enter_context(patched(torch._C, _cuda_getCurrentRawStream=_giving(stream.cuda_stream)))
-    undo.enter_context(patched(torch, Event=Event))
+    exchanges = {
+        name: _alias(_exchange) for name in ("_accelerator_exchangeDevice", "_accelerator_maybeExchangeDevice")
+    }
+    undo.enter_context(patched(torch._C, **exchanges))
+    for owner in (torch, torch._C):
+        undo.enter_context(patched(owner, Event=streams.Event, Stream=streams.AnyStream))
     locations = [(0, saved_location, restored_to), *torch.serialization._package_registry]
     undo.enter_context(patched(torch.serialization, _package_registry=locations))

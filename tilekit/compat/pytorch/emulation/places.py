@@ -16,6 +16,7 @@ from tilekit.compat.notices import say_once
 
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 PLACE_MARK, _PIN = "_tilekit_on_gpu", "_tilekit_is_pinned"
+IN_MODE_MARK = "_tilekit_is_in_mode"  # on a subclass's `__torch_dispatch__`
 _NOTICE = 'there is no GPU, so "cuda" tensors are emulated in host memory (--no-emulate-cuda turns this off)'
 
 
@@ -134,6 +135,13 @@ def means_gpu(device: Any) -> bool:
     if kind == "cuda" and index not in ("", "0"):
         raise RuntimeError(f"CUDA error: invalid device ordinal\nthere is no cuda:{index}, as one GPU is emulated")
     return kind == "cuda"
+
+
+def select(device: Any = None) -> None:
+    """Refuses what cannot be made the current device. A negative index selects nothing."""
+    device = getattr(device, "idx", device)
+    if device is not None and not (isinstance(device, int) and device < 0) and not means_gpu(device):
+        raise ValueError(f"Expected a cuda device, but got: {device}")
 
 
 def saved_location(storage: Any) -> str | None:
