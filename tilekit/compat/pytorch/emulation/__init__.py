@@ -19,6 +19,7 @@ from tilekit.compat.pytorch.emulation.launches import check_launch
 from tilekit.compat.pytorch.emulation.places import PLACE_MARK
 from tilekit.compat.pytorch.emulation.products import register_products
 from tilekit.compat.pytorch.emulation.reentry import keep_mode_alive
+from tilekit.compat.pytorch.emulation.subclasses import follow_subclasses
 from tilekit.compat.pytorch.emulation.sums import register_sums
 from tilekit.compat.pytorch.emulation.tensors import in_mode
 from tilekit.compat.pytorch.emulation.tracing import allow_tracing
@@ -41,6 +42,7 @@ def emulating_cuda() -> Iterator[None]:
         register_products(library)
         register_sums(library)
         keep_mode_alive(undo)
+        follow_subclasses(undo)
         allow_tracing(undo)
         undo.enter_context(patched(interpret.BACKEND, has_gpus_limits=True))
         undo.enter_context(screening(check_launch, PLACE_MARK))

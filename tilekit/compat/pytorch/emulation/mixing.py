@@ -23,6 +23,7 @@ _FOLLOWING_THE_FIRST = frozenset(
     copy copy_ data module_load new new_tensor set_ fill fill_ bernoulli_ expand_as reshape_as resize_as resize_as_
     view_as is_same_size is_set_to result_type _has_compatible_shallow_copy_type broadcast_tensors atleast_1d atleast_2d
     atleast_3d tensor_split ctc_loss _ctc_loss _pack_padded_sequence _pad_packed_sequence
+    _nested_view_from_jagged _nested_view_from_jagged_copy _nested_from_padded_tensor
     """.split()  # noqa: SIM905
 )
 _WITHOUT_CPU_SCALARS = frozenset(

@@ -1,8 +1,8 @@
 """Enter the emulation's mode again wherever the program's code runs without it.
 
 A mode belongs to one thread, and is suspended while it handles a call. That leaves out new threads, everything that
-`backward()` calls, hooks for saved tensors, and the bodies of custom operators. TorchScript, DLPack and
-`from_numpy` never consult a mode, so their results are marked here.
+`backward()` calls, hooks for saved tensors, and the bodies of custom operators. TorchScript, DLPack, `from_numpy`
+and the maker of strided nested tensors never consult a mode, so their results are marked here.
 """
 
 from __future__ import annotations
@@ -18,10 +18,12 @@ import torch
 from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.operators import registering_for_host
 from tilekit.compat.pytorch.emulation.places import (
+    CPU,
     any_on_gpu,
     cross_over,
     is_call_on_gpu,
     is_on_gpu,
+    means_gpu,
     placed,
     tensors_in,
 )
@@ -46,6 +48,7 @@ def keep_mode_alive(undo: ExitStack) -> None:
     for owner in (torch, torch.utils.dlpack):
         undo.enter_context(patched(owner, from_dlpack=_following_its_inputs(owner.from_dlpack)))
     undo.enter_context(patched(torch, from_numpy=_following_its_inputs(torch.from_numpy)))
+    undo.enter_context(patched(torch._C._nested, nested_tensor=_nesting(torch._C._nested.nested_tensor)))
 
 
 def _apply_noting_place(function: type, /, *args: Any, **kwargs: Any) -> Any:
@@ -76,6 +79,14 @@ def _following_its_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
         return placed(call_on(on_gpu, function, args, kwargs), on_gpu)
 
     return call
+
+
+def _nesting(make: Callable[..., Any]) -> Callable[..., Any]:
+    def nested_tensor(tensors: Any, *, device: Any = None, **options: Any) -> Any:
+        on_gpu = any_on_gpu(tensors[:1]) if device is None else means_gpu(device)
+        return placed(call_on(on_gpu, make, (tensors,), {**options, "device": CPU if on_gpu else device}), on_gpu)
+
+    return nested_tensor
 
 
 def _starting_in_mode(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:

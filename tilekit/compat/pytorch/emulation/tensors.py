@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 from torch.utils._pytree import tree_leaves
 
+from tilekit.compat.notices import say_once
 from tilekit.compat.pytorch.emulation.autocast import by_cudas_rules
 from tilekit.compat.pytorch.emulation.graphs import refuse_in_capture
 from tilekit.compat.pytorch.emulation.mixing import mixed_call_is_on_gpu, name_of
@@ -37,11 +38,18 @@ from tilekit.runtime.checking import checks
 
 _CONVERTERS = (torch.as_tensor, torch.asarray, torch.tensor)
 _BACKWARD_PASSES = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+_MOVES = (torch.Tensor.to, torch.Tensor.cuda, torch.Tensor.cpu, torch.Tensor.type_as)
+_UNSEEN = (
+    '`{}` sees emulated "cuda" tensors as the CPU\'s, since it uses `DisableTorchFunction`\n'
+    "help: use `torch._C.DisableTorchFunctionSubclass`"
+)
+_PLAIN_HANDLER = torch.Tensor.__torch_function__.__func__
 _SNAPSHOT = torch._C.DispatchKey.PythonTLSSnapshot  # excluded while Python handles a dispatched op
 
 
 class _ThreadState(threading.local):
     follows_fakes = False
+    is_in_subclass = False
 
     def __init__(self) -> None:
         self.stays: list[_Stay] = []
@@ -109,17 +117,43 @@ def _computed(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 def _is_passed_on(func: Any) -> bool:
     """Whether a `__torch_dispatch__` is passing on an op of a backward pass, whose "cpu" may mean either device."""
-    return (
-        isinstance(func, OpOverload) and is_call_on_gpu() and torch._C._dispatch_tls_is_dispatch_key_excluded(_SNAPSHOT)
-    )
+    if not isinstance(func, OpOverload) or _this_thread.is_in_subclass:
+        return False
+    return is_call_on_gpu() and torch._C._dispatch_tls_is_dispatch_key_excluded(_SNAPSHOT)
+
+
+def _own_handler(types: Any) -> Any:
+    """The `__torch_function__` that PyTorch would call next, if a subclass of tensors has written it."""
+    for kind in types:
+        if kind is not torch.Tensor:
+            handler = kind.__torch_function__
+            is_own = getattr(handler, "__func__", _PLAIN_HANDLER) is not _PLAIN_HANDLER
+            is_called = issubclass(kind, torch.Tensor) and torch._C._is_torch_function_enabled()
+            return handler if is_own and is_called else None
+    return None
+
+
+def _handled(handler: Any, func: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """PyTorch would call it with the mode suspended, where every tensor is the CPU's."""
+    on_gpu = any_on_gpu([*args, *kwargs.values()])
+    if "DisableTorchFunction" in getattr(getattr(handler, "__code__", None), "co_names", ()):
+        if on_gpu:
+            say_once(_UNSEEN.format(handler.__qualname__))
+        return NotImplemented  # the mode would never get the call back, so it goes first
+    with in_mode():
+        result = call_on(on_gpu, handler, (func, types, args, kwargs), {})
+    return placed(result, on_gpu)
 
 
 class _EmulatedCuda(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
-        is_traced = torch.compiler.is_dynamo_compiling() or (torch.compiler.is_compiling() and not is_following_fakes())
-        if is_traced or _is_passed_on(func):
+        if torch.compiler.is_dynamo_compiling() or is_traced() or _is_passed_on(func):
             return func(*args, **kwargs)
+        if types and (handler := _own_handler(types)) and (func in _MOVES or func not in METHODS):
+            result = _handled(handler, func, types, args, kwargs)
+            if result is not NotImplemented:
+                return result
         if checks.sanitizing():
             call = partial(self._emulated, func, args, kwargs)
             return sanitized_call(call, func, args, kwargs, goes_back=func in _BACKWARD_PASSES)
@@ -184,6 +218,30 @@ def in_mode() -> Iterator[None]:
 
 def is_mode(mode: Any) -> bool:
     return mode is _MODE
+
+
+def is_traced() -> bool:
+    """Whether tensors are a tracer's, which the mode leaves alone."""
+    return torch.compiler.is_compiling() and not is_following_fakes()
+
+
+def sees_places() -> bool:
+    """Whether a tensor that says here that it is on the CPU is to be believed."""
+    is_in_mode = (
+        torch._C._is_torch_function_mode_enabled() and _MODE in torch.overrides._get_current_function_mode_stack()
+    )
+    return is_in_mode and not is_traced()
+
+
+@contextmanager
+def in_subclass() -> Iterator[None]:
+    """Enter the mode for a subclass's `__torch_dispatch__`, whose ops name their true devices."""
+    before, _this_thread.is_in_subclass = _this_thread.is_in_subclass, True
+    try:
+        with in_mode():
+            yield
+    finally:
+        _this_thread.is_in_subclass = before
 
 
 def is_following_fakes() -> bool:

@@ -12,6 +12,7 @@ from tilekit.compat.pytorch.emulation.histograms import histc
 from tilekit.compat.pytorch.emulation.places import (
     CPU,
     GPU,
+    IN_MODE_MARK,
     calling,
     cross_over,
     is_on_gpu,
@@ -35,18 +36,36 @@ def moved(tensor: Any, on_gpu: bool, *args: Any, **kwargs: Any) -> Any:
     is_blocking = not (kwargs.get("non_blocking") or any(each is True for each in args))
     if is_blocking:
         refuse_in_capture("a copy between the CPU and the GPU cannot be waited for")
-    with calling(is_capturing()):
-        result = tensor.to(*args, **kwargs)
-        result = placed(tensor.to(tensor.dtype, copy=True) if result is tensor else result, on_gpu)
+    if _is_dispatched(tensor):
+        with calling(was_on_gpu):
+            converted = tensor.to(*args, **kwargs)
+        result = _copied_to(converted, on_gpu) if converted.is_cpu else converted
+    else:
+        with calling(is_capturing()):
+            result = tensor.to(*args, **kwargs)
+            result = placed(tensor.to(tensor.dtype, copy=True) if result is tensor else result, on_gpu)
     if result.grad_fn is not None:
         result.grad_fn.register_hook(lambda gradients, _: _sent_back(gradients[0], was_on_gpu))
     return result if on_gpu or is_blocking else pinned(result)
 
 
+def _is_dispatched(tensor: Any) -> bool:
+    """Whether its class has a `__torch_dispatch__` that runs in the emulation's mode."""
+    return hasattr(type(tensor).__torch_dispatch__, IN_MODE_MARK)
+
+
+def _copied_to(tensor: Any, on_gpu: bool) -> Any:
+    """The op must name a device, for the subclass to move what it holds, and a dtype, for a fake to be copied."""
+    with calling(on_gpu):
+        return placed(torch.ops.aten._to_copy.default(tensor, dtype=tensor.dtype, device=CPU), on_gpu)
+
+
 def _sent_back(gradient: Any, on_gpu: bool) -> tuple[Any]:
     cross_over(on_gpu)
     with torch._C.DisableTorchFunction():
-        return (None if gradient is None else placed(gradient.clone(), on_gpu),)
+        if gradient is None:
+            return (None,)
+        return (_copied_to(gradient, on_gpu) if _is_dispatched(gradient) else placed(gradient.clone(), on_gpu),)
 
 
 def _to(tensor: Any, *args: Any, **kwargs: Any) -> Any:
@@ -103,6 +122,27 @@ def _tolist(tensor: Any) -> Any:
     return tensor.tolist()
 
 
+def _deepcopy(tensor: Any, memo: dict[int, Any]) -> Any:
+    """PyTorch copies the tensors among its attributes out of the mode's sight, and lists them in the memo."""
+    originals = memo.setdefault(id(memo), [])
+    before = len(originals)
+    with calling(on_gpu := is_on_gpu(tensor)):
+        result = placed(_Tensor.__deepcopy__(tensor, memo), on_gpu)
+    for original in originals[before:]:
+        if isinstance(original, _Tensor):
+            placed(memo[id(original)], is_on_gpu(original))
+    return result
+
+
+def _reduce(tensor: Any, protocol: int) -> Any:
+    """A wrapper has no storage to tell its place, and is pickled with its device."""
+    rebuild, parts = _Tensor.__reduce_ex__(tensor, protocol)
+    if parts[0] is torch._utils._rebuild_wrapper_subclass and is_on_gpu(tensor):
+        facts = tuple(GPU if isinstance(each, torch.device) else each for each in parts[2])
+        return rebuild, (*parts[:2], facts, *parts[3:])
+    return rebuild, parts
+
+
 METHODS: dict[Any, Callable[..., Any]] = {
     _Tensor.device.__get__: lambda tensor: GPU if is_on_gpu(tensor) else tensor.device,
     _Tensor.is_cuda.__get__: is_on_gpu,
@@ -110,6 +150,7 @@ METHODS: dict[Any, Callable[..., Any]] = {
     _Tensor.grad.__get__: lambda tensor: placed_with(tensor.grad, tensor),
     _Tensor.get_device: lambda tensor: 0 if is_on_gpu(tensor) else -1,
     _Tensor.to: _to,
+    torch.ops.aten.to.device: _to,  # what a subclass is given under `inference_mode`
     _Tensor.cuda: _cuda,
     _Tensor.cpu: lambda tensor, **kwargs: moved(tensor, False, CPU, **kwargs),
     _Tensor.type: _type,
@@ -120,6 +161,8 @@ METHODS: dict[Any, Callable[..., Any]] = {
     _Tensor.numpy: _numpy,
     _Tensor.__array__: lambda tensor, *args, **kwargs: _on_host(tensor).__array__(*args, **kwargs),
     _Tensor.tolist: _tolist,
+    _Tensor.__deepcopy__: _deepcopy,
+    _Tensor.__reduce_ex__: _reduce,
     torch.nn.functional.one_hot: one_hot,
     torch.histc: histc,
     _Tensor.histc: histc,
