@@ -14,6 +14,7 @@ import torch
 from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.autocast import register_autocast
 from tilekit.compat.pytorch.emulation.cuda_module import replace_cuda_functions
+from tilekit.compat.pytorch.emulation.early_imports import updating_early_imports
 from tilekit.compat.pytorch.emulation.generators import replace_generators
 from tilekit.compat.pytorch.emulation.launches import check_launch
 from tilekit.compat.pytorch.emulation.places import PLACE_MARK
@@ -36,8 +37,9 @@ def emulating_cuda() -> Iterator[None]:
     with ExitStack() as undo:
         library = torch.library.Library("aten", "IMPL")
         undo.callback(library._destroy)
-        replace_cuda_functions(undo)
-        replace_generators(library, undo)
+        with updating_early_imports(undo):
+            replace_cuda_functions(undo)
+            replace_generators(library, undo)
         register_autocast(library)
         register_products(library)
         register_sums(library)
