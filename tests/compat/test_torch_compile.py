@@ -19,6 +19,7 @@ QUICK = [
     "the_device_is_known",
     "the_device_is_known_out_of_dynamos_sight",
     "a_module_that_moves",
+    "a_tensor_subclass",
     "graph_breaks",
     "dynamic_shapes",
     "dropout",

@@ -221,6 +221,19 @@ def a_module_that_moves():
             torch.testing.assert_close(compiled(), module())
 
 
+class Tagged(torch.Tensor):
+    pass
+
+
+@program
+def a_tensor_subclass():
+    x = randn(8).as_subclass(Tagged)
+    with launches() as names:
+        y = torch.compile(lambda x: x.sin() + x.is_cuda)(x)
+    assert names and type(y) is Tagged
+    torch.testing.assert_close(y, x.sin() + 1)
+
+
 @program
 def graph_breaks():
     def function(x):

@@ -130,10 +130,16 @@ def _from_torch(tensor: Any) -> ArrayInfo:
         address, strides = tensor.data_ptr(), tensor.stride()
     except RuntimeError:
         raise LaunchError(f"this {type(tensor).__name__} ({tensor.layout}) has no plain memory to point at") from None
-    is_pinned = tensor.is_cpu and sys.modules["torch"].cuda.is_initialized() and tensor.is_pinned()
+    is_pinned = tensor.is_cpu and _is_pinned(tensor)
     place: Place = "device" if tensor.is_cuda else "pinned" if is_pinned else "host"
     shape, device = tuple(tensor.shape), tensor.device.index if tensor.is_cuda else None
     return ArrayInfo(tensor, dtype, address, shape, strides, extent, place, library="torch", device=device)
+
+
+def _is_pinned(tensor: Any) -> bool:
+    torch = sys.modules["torch"]
+    with torch._C._DisableTorchDispatch():  # a compiled graph's first run is in a mode that refuses subclasses
+        return bool(torch.cuda.is_initialized() and tensor.is_pinned())
 
 
 def _from_pointer(value: Any) -> ArrayInfo:
