@@ -186,7 +186,7 @@ def sum_in_parts(x, out, width, BLOCK: tl.constexpr):
     tl.store(out + tl.program_id(0), tl.sum(total))
 
 
-@pytest.mark.parametrize(("width", "block", "is_told"), [(4001, 2048, True), (4000, 2048, False), (4001, 512, False)])
+@pytest.mark.parametrize(("width", "block", "is_told"), [(4001, 2048, True), (4000, 2048, False), (4001, 256, False)])
 def test_ptxas_saves_no_registers_in_a_loop_of_many_narrow_loads(width, block, is_told):
     assert (".minnctapersm 1" in compiled(sum_in_parts, X, X, width, block).text("ptx")) == is_told
 

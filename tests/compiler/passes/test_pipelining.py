@@ -240,13 +240,20 @@ def column_sums(x, out, height, width):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "width", "is_unrolled"), [(np.float16, 496, True), (np.float16, 499, True), (np.float32, 499, False)]
+    ("dtype", "width", "is_unrolled", "is_early"),
+    [
+        (np.float16, 496, True, True),
+        (np.float16, 499, True, True),
+        (np.float32, 499, True, False),
+        (np.float64, 499, True, False),
+    ],
 )
-def test_a_loop_is_tiny_by_its_bytes_however_they_are_aligned(dtype, width, is_unrolled, backend):
+def test_a_loops_bytes_decide_whether_it_is_unrolled_and_loads_early(dtype, width, is_unrolled, is_early, backend):
     x, out = whole(11, width, dtype=dtype), np.zeros(width, np.float32)
     column_sums[(1,)](x, out, 11, width)
     np.testing.assert_array_equal(out, x.sum(0, np.float32))
-    assert ("unrolled 4 times" in remarks_of(compiled(column_sums, x, out, 11, width))) == is_unrolled
+    remarks = remarks_of(compiled(column_sums, x, out, 11, width))
+    assert ("unrolled 4 times" in remarks, "one iteration early" in remarks) == (is_unrolled, is_early)
 
 
 @tilekit.jit

@@ -30,7 +30,8 @@ class Tuning:
     prefetch_operand_registers: int  # in a loop with dots, whose operands nothing else may have fetched ahead
     prefetch_fewest_iterations: int
     prefetch_most_warps: int  # more hide one another's waits, and have few registers to spare
-    tiny_loop_registers: int
+    tiny_loop_registers: int  # that one iteration's loads take
+    tiny_loop_early_words: int  # that a thread loads in one iteration; with more, the loop is only unrolled
     tiny_loop_ops: int
     tiny_loop_unrolling: int
 

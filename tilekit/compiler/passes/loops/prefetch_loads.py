@@ -9,7 +9,8 @@ It is legal if:
 2. It keeps the rules of `rewrite.lookahead`: its address can be known early, and what it reads cannot change.
 3. No other prefetched load takes its address from this one.
 
-A tiny loop is first unrolled, so that several iterations' loads are in flight. That is legal if:
+A tiny loop is unrolled, so that several iterations' loads are in flight, and only the tiniest is then also loaded
+early. Unrolling is legal if:
 
 4. The loop has no effect but its loads, and its step is a constant so small that a multiple of it cannot wrap.
 
@@ -41,11 +42,13 @@ def prefetch_loads(kernel: Kernel) -> None:
             _remark(kernel, loop, f"its loads are not made early: {drawback}")
         elif _waste_registers(loads := _choose(loop, kernel), loop, kernel):
             _remark(kernel, loop, "its loads are not made early: each narrow element would take a register of its own")
-        elif loads:
-            if _may_unroll(loop, times) and _is_tiny(loop, loads, kernel):
-                _remark(kernel, loop, f"unrolled {times} times, so that more of its small loads are under way at once")
-                unrolled = unroll(builder, loop, times)
+        elif loads and _may_unroll(loop, times) and _is_tiny(loop, loads, kernel):
+            _remark(kernel, loop, f"unrolled {times} times, so that more of its small loads are under way at once")
+            unrolled = unroll(builder, loop, times)
+            if _can_also_load_early(loads, kernel):
                 _prefetch(builder, Lookahead(unrolled, _choose(unrolled, kernel)))
+                _prefetch(builder, Lookahead(loop, loads))  # it now makes only the iterations that are left over
+        elif loads:
             _prefetch(builder, Lookahead(loop, loads))
 
 
@@ -129,11 +132,16 @@ def _is_tiny(loop: Op, loads: list[Op], kernel: Kernel) -> bool:
     """An iteration takes far less time than a load, so being one iteration early is not enough."""
     tuning = kernel.machine.tuning
     is_light = len(loop.blocks[0].walk()) <= tuning.tiny_loop_ops and not _has_dots(loop)
-    # Unaligned loads take more registers for the same bytes, and wait just as long.
-    is_narrow = sum(max(1, registers_for([load.result], kernel)) for load in loads) <= tuning.tiny_loop_registers
+    fits = sum(registers_of(load, kernel) for load in loads) <= tuning.tiny_loop_registers
+    return is_light and fits and not is_shorter_than(loop, 2 * tuning.tiny_loop_unrolling)
+
+
+def _can_also_load_early(loads: list[Op], kernel: Kernel) -> bool:
+    """Once the loop is unrolled. Unaligned loads take more registers for the same bytes, and wait just as long."""
+    tuning = kernel.machine.tuning
+    words = sum(max(1, registers_for([load.result], kernel)) for load in loads)
     registers = sum(registers_of(load, kernel) for load in loads) * tuning.tiny_loop_unrolling
-    fits = registers <= tuning.prefetch_registers
-    return is_light and is_narrow and fits and not is_shorter_than(loop, 2 * tuning.tiny_loop_unrolling)
+    return words <= tuning.tiny_loop_early_words and registers <= tuning.prefetch_registers
 
 
 def _prefetch(builder: ExpressionBuilder, lookahead: Lookahead) -> None:
