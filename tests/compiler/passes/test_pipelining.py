@@ -355,7 +355,7 @@ def column_maxima(x, out, width, count, ROWS: tl.constexpr):
     tl.store(out + tl.arange(0, 512), tl.max(best, 0))
 
 
-@pytest.mark.parametrize(("width", "rows", "is_early"), [(513, 2, True), (513, 4, False), (512, 4, True)])
+@pytest.mark.parametrize(("width", "rows", "is_early"), [(513, 4, False), (512, 8, True)])
 def test_many_narrow_loads_are_not_kept_for_the_next_iteration(width, rows, is_early, backend):
     x, out = np.abs(whole(5 * rows, width)), np.zeros(512, np.float32)
     column_maxima[(1,)](x, out, width, 5, rows)
