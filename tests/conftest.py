@@ -52,6 +52,7 @@ def _own_environment(tmp_path_factory):
         for cache in ("TILEKIT_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
             environment.setenv(cache, os.fspath(tmp_path_factory.mktemp("cache")))
         environment.setenv("TILEKIT_BACKEND", "interpret")
+        environment.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX leaves other workers none of a GPU
         yield
 
 

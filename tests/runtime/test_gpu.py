@@ -143,8 +143,7 @@ def test_cupy_arrays_are_used_in_place_on_their_stream():
         assert x.max() == 3
 
 
-def test_jax_arrays_are_read_in_place(monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+def test_jax_arrays_are_read_in_place():
     jnp = pytest.importorskip("jax.numpy")
 
     @tilekit.jit

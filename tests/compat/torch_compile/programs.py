@@ -303,7 +303,7 @@ def a_checkpoint_draws_the_same_numbers_again():
     y.sum().backward()
     assert 0 < y.count_nonzero() < 256
     torch.testing.assert_close(x.grad, 2 * y / x)
-    return None if has_gpu() else "the same random numbers again"
+    return "returns a tensor on the CPU" if has_gpu() else "the same random numbers again"  # the generator's state
 
 
 @program
