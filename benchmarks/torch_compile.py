@@ -2,7 +2,8 @@
 
 It needs a GPU. Each case has a process and empty caches for each compiler, and is checked against eager PyTorch. With
 `--jobs`, several compile at once, which disturbs the compile times; Inductor's own timings take turns at the card.
-Steps are timed afterwards, the two compilers in alternate rounds, and the best round of each counts.
+Steps are timed afterwards, the two compilers in alternate rounds, and the best round of each counts. Where the host is
+the limit, rounds are noisy. So the median of the rounds' ratios is shown too, and a slow case's kernels are timed.
 """
 
 import argparse
@@ -31,6 +32,7 @@ MODELS = {
 MODES, TASKS = ("default", "reduce-overhead", "max-autotune"), ("inference", "training")
 COMPILERS = {"triton": [], "tilekit": ["-m", "tilekit", "run"]}
 BATCH, TOKENS, STEPS, ROUNDS = 16, 512, 10, 30
+SLOW = 0.97  # of Triton's speed
 MOST_ERROR = 2  # times that of eager bfloat16, both measured against eager float32
 BRIEF = {"memory_warmup_iters": 10, "benchmark_iters": 10}  # a tenth of Inductor's own
 
@@ -67,8 +69,26 @@ def try_fewer_templates(count):
     select_algorithm.AlgorithmSelectorCache.__call__ = among_fewer
 
 
+def wall_ms(step):
+    import torch
+
+    start = time.perf_counter()
+    for _ in range(STEPS):
+        step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / STEPS * 1000
+
+
+def kernel_ms(step):
+    from torch import profiler
+
+    with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as profile:
+        wall_ms(step)
+    return sum(each.device_time_total for each in profile.key_averages()) / STEPS / 1000
+
+
 def measure(name, mode, task, layers, templates, lock_path):
-    """In a case's own process. Prints a line when it has compiled, and a step's time for each line that it is sent."""
+    """In a case's own process. Prints a line when it has compiled, and then each time that it is asked for."""
     import torch
     import transformers
 
@@ -107,12 +127,9 @@ def measure(name, mode, task, layers, templates, lock_path):
     triples = zip(parts(step(compiled)), eager, exact, strict=True)
     errors = torch.stack([(ours - truth).norm() / (theirs - truth).norm() for ours, theirs, truth in triples])
     print(json.dumps({"compile": seconds, "error": errors.max().item()}), flush=True)
-    for _ in sys.stdin:
-        start = time.perf_counter()
-        for _ in range(STEPS):
-            step(compiled)
-        torch.cuda.synchronize()
-        print(json.dumps({"step": (time.perf_counter() - start) / STEPS * 1000}), flush=True)
+    timers = {"step": wall_ms, "kernels": kernel_ms}
+    for request in map(str.strip, sys.stdin):
+        print(json.dumps({request: timers[request](lambda: step(compiled))}), flush=True)
 
 
 class Process:
@@ -128,9 +145,9 @@ class Process:
         """None if the process has failed, which it has then explained."""
         return next((json.loads(line) for line in self.child.stdout if line.startswith("{")), None)
 
-    def step(self):
-        print(file=self.child.stdin, flush=True)
-        return self.answer()["step"]
+    def time_of(self, what):
+        print(what, file=self.child.stdin, flush=True)
+        return self.answer()[what]
 
 
 def compare(cases, options, folder):
@@ -144,9 +161,13 @@ def compare(cases, options, folder):
     for index, case in enumerate(cases):
         pair, both = processes[2 * index : 2 * index + 2], figures[2 * index : 2 * index + 2]
         if all(both):
-            rounds = [[each.step() for each in pair] for _ in range(ROUNDS)]
+            rounds = [[each.time_of("step") for each in pair] for _ in range(ROUNDS)]
             for own, times in zip(both, zip(*rounds, strict=True), strict=True):
                 own["step"] = min(times)
+            both[1]["median"] = statistics.median(theirs / ours for theirs, ours in rounds)
+            if both[0]["step"] / both[1]["step"] < SLOW:
+                for own, process in zip(both, pair, strict=True):
+                    own["kernels"] = process.time_of("kernels")
         yield case, both if all(both) else None
     for each in processes:
         each.child.stdin.close()
@@ -169,7 +190,7 @@ def main():
     cases = [(name, mode, task) for mode in options.modes for task in options.tasks for name in options.models]
     speedups, is_right = [], True
     print("Each pair is Triton's, then tilekit's. Errors are in multiples of eager's.")
-    print(f"{'':36}{'step ms':>16}{'':8}{'cold compile s':>16}{'':8}{'error':>16}")
+    print(f"{'':36}{'step ms':>16}{'':8}{'cold compile s':>16}{'':8}{'error':>16}{'median':>8}{'kernels ms':>16}")
     for first in range(0, len(cases), options.jobs):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             for case, both in compare(cases[first : first + options.jobs], options, folder):
@@ -179,7 +200,8 @@ def main():
                     step, cold, error = ([each[key] for each in both] for key in ("step", "compile", "error"))
                     speedups.append((step[0] / step[1], cold[0] / cold[1]))
                     row = "".join(f"{theirs:8.2f}{ours:8.2f}{theirs / ours:7.2f}x" for theirs, ours in (step, cold))
-                    row += f"{error[0]:8.2f}{error[1]:8.2f}"
+                    row += f"{error[0]:8.2f}{error[1]:8.2f}{both[1]['median']:7.2f}x"
+                    row += "".join(f"{each['kernels']:8.2f}" for each in both if "kernels" in each)
                 print(f"{' '.join(case):36}{row}", flush=True)
     for name, ratios in zip(("steps", "cold compiles"), zip(*speedups, strict=True), strict=False):
         print(f"{name}: {statistics.geometric_mean(ratios):.2f}x in geometric mean, and {min(ratios):.2f}x at worst")
