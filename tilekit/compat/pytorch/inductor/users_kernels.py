@@ -1,7 +1,12 @@
-"""Inductor copies a user's kernel as text, and imports only those of its globals that say they are Triton's."""
+"""Inductor copies a user's kernel, its helpers and their globals into one file, as text.
+
+It imports only those globals that say they are Triton's, and does not notice two of one name.
+"""
 
 from __future__ import annotations
 
+import dis
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,26 +14,55 @@ from typing import Any
 
 from tilekit.compat.patches import patched
 from tilekit.compiler.frontend.source.function import ConstexprFunction
-from tilekit.language import dtypes
+from tilekit.errors import TilekitError
+from tilekit.language import constexpr, dtypes
 from tilekit.runtime.jit import JITFunction
 
+_FUNCTIONS, _CONSTANTS = (JITFunction, ConstexprFunction), (int, str, constexpr)
+_OUR_ANNOTATION = re.compile(r"^(\w+): tilekit\.[\w.]+\.(\w+) = ", re.MULTILINE)
 
-def _imports_for(kernel: Any, seen: set[str]) -> Iterator[str]:
+
+def _globals_of(kernel: Any, visited: set[int]) -> Iterator[tuple[str, Any, bool]]:
+    """Each name that the file defines, its value, and whether it is read. Inductor goes by attributes' names too."""
+    visited.add(id(kernel))
     scope = kernel.fn.__globals__
-    for name in kernel.fn.__code__.co_names:
-        if name in seen or name not in scope:
-            continue
-        seen.add(name)
-        value = scope[name]
-        home, own_name = str(getattr(value, "__module__", "")), getattr(value, "__name__", "")
-        if isinstance(value, JITFunction | ConstexprFunction):
-            yield from _imports_for(value, seen)
-        elif isinstance(value, dtypes.dtype):
-            yield f"{name} = {value!r}"
-        elif own_name.partition(".")[0] in ("tilekit", "triton") and sys.modules.get(own_name) is value:
-            yield f"import {own_name} as {name}"
-        elif home.startswith("tilekit.") and getattr(sys.modules[home], own_name, None) is value:
-            yield f"from {home} import {own_name} as {name}"
+    read = {each.argval for each in dis.get_instructions(kernel.fn) if each.opname == "LOAD_GLOBAL"}
+    yield kernel.fn.__name__, kernel, True
+    for name in (each for each in kernel.fn.__code__.co_names if each in scope):
+        if name in read or isinstance(scope[name], _FUNCTIONS + _CONSTANTS):
+            yield name, scope[name], name in read
+        if isinstance(scope[name], _FUNCTIONS) and id(scope[name]) not in visited:
+            yield from _globals_of(scope[name], visited)
+
+
+def _are_same(one: Any, other: Any) -> bool:
+    return one is other or (isinstance(one, _CONSTANTS) and repr(one) == repr(other))
+
+
+def _needed_globals(kernel: Any) -> dict[str, Any]:
+    found = list(_globals_of(kernel, set()))
+    needed = {name: value for name, value, is_read in found if is_read and name not in ("tl", "triton")}
+    for name, value, _ in found:
+        if name in needed and not _are_same(value, needed[name]):
+            raise TilekitError(
+                f"`{kernel.fn.__name__}` and its helpers mean two things by `{name}`, and Inductor keeps only one\n"
+                "help: rename one of them"
+            )
+    return needed
+
+
+def _definition_of(name: str, value: Any) -> str | None:
+    """None for what Inductor has defined."""
+    home, own_name = str(getattr(value, "__module__", "")), getattr(value, "__name__", "")
+    if isinstance(value, _FUNCTIONS):
+        return f"{name} = {value.fn.__name__}" if name != value.fn.__name__ else None
+    if isinstance(value, dtypes.dtype):
+        return f"{name} = {value!r}"
+    if own_name.partition(".")[0] in ("tilekit", "triton") and sys.modules.get(own_name) is value:
+        return f"import {own_name} as {name}"
+    if home.startswith("tilekit.") and getattr(sys.modules[home], own_name, None) is value:
+        return f"from {home} import {own_name} as {name}"
+    return None
 
 
 @contextmanager
@@ -36,7 +70,9 @@ def copying_their_imports(wrapper: Any) -> Iterator[None]:
     their_source = wrapper.user_defined_triton_kernel_transitive_closure_source_code
 
     def source(kernel: Any, *args: Any, **kwargs: Any) -> str:
-        return "\n".join([their_source(kernel, *args, **kwargs), *_imports_for(kernel, {"tl", "triton"}), ""])
+        copied = _OUR_ANNOTATION.sub(r"\1: tl.\2 = ", their_source(kernel, *args, **kwargs))
+        definitions = (_definition_of(name, value) for name, value in _needed_globals(kernel).items())
+        return "\n".join([copied, *filter(None, definitions), ""])
 
     with patched(wrapper, user_defined_triton_kernel_transitive_closure_source_code=source):
         yield
