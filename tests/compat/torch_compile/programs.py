@@ -16,6 +16,7 @@ import torch
 import torch.nn.functional as F
 import triton
 import triton.language as tl
+from helpers import gate as renamed
 from torch import nn
 from torch.utils._pytree import tree_leaves
 from triton.language.extra.libdevice import rsqrt
@@ -30,6 +31,7 @@ from tilekit.runtime.launches import intercept
 
 PROGRAMS = {}
 WIDE = tl.float32
+SHIFT: tl.constexpr = tl.constexpr(2)
 
 
 def program(function):
@@ -365,6 +367,82 @@ def arguments_that_are_none_or_left_out():
     assert matches(function, randn(8)) == ["affine"] * 3
 
 
+@triton.autotune([triton.Config({"step": 1, "gain": 5.0}, num_warps=warps) for warps in (1, 2)], [])
+@triton.jit
+def amplify(x_ptr, out_ptr, step, gain=7.0):
+    offsets = tl.arange(0, 8) * step
+    tl.store(out_ptr + offsets, tl.load(x_ptr + offsets) * gain)
+
+
+def applying(kernel, *numbers):
+    def function(x):
+        out = torch.empty_like(x)
+        kernel[(1,)](x, out, *numbers)
+        return out
+
+    return function
+
+
+@program
+def a_config_gives_run_time_arguments():
+    assert "amplify" in matches(applying(amplify), randn(8))
+
+
+@triton.autotune([triton.Config({"K": 512}, num_stages=5), triton.Config({"K": 32})], [])
+@triton.jit
+def squared(x_ptr, out_ptr, depth, K: tl.constexpr):
+    rows, total = tl.arange(0, 128), tl.zeros((128, 128), tl.float32)
+    for start in range(0, depth, K):
+        tile = x_ptr + rows[:, None] * depth + start + tl.arange(0, K)[None, :]
+        total += tl.dot(tl.load(tile), tl.load(tile + 128 * depth).T)
+    tl.store(out_ptr + rows[:, None] * 128 + rows[None, :], total)
+
+
+@program
+def a_config_that_does_not_fit():
+    def function(x):
+        out = x.new_empty(128, 128, dtype=torch.float32)
+        squared[(1,)](x, out, 1024)
+        return out
+
+    assert "squared" in matches(function, randn(256, 1024).sign().half())
+
+
+@triton.jit
+def widely(x_ptr, out_ptr, large: tl.int64, one: tl.int64, whole: tl.float32):
+    total = large * large // (one * 2**20 * 2**20) + (whole / 4).to(tl.float32)
+    tl.store(out_ptr + tl.arange(0, 8), tl.load(x_ptr + tl.arange(0, 8)) + total)
+
+
+@program
+def annotated_numbers():
+    assert "widely" in matches(applying(widely, 2**22, 1, 3), randn(8))
+
+
+@triton.jit
+def gated(x_ptr, out_ptr):
+    x = tl.load(x_ptr + tl.arange(0, 8))
+    tl.store(out_ptr + tl.arange(0, 8), tl.rsqrt(x * x + SHIFT) + renamed(x))
+
+
+@triton.jit
+def gated_twice(x_ptr, out_ptr):
+    x = tl.load(x_ptr + tl.arange(0, 8))
+    tl.store(out_ptr + tl.arange(0, 8), rsqrt(x * x + 1) + renamed(x))
+
+
+@program
+def helpers_from_another_module():
+    assert "gated" in matches(applying(gated), randn(8))
+
+
+@program
+def two_globals_of_one_name():
+    x, function = randn(8), applying(gated_twice)
+    torch.testing.assert_close(torch.compile(function)(x), function(x))
+    return "two things by `rsqrt`"
+
+
 @triton.jit
 def copy_corner(source, target):
     target.store([0, 0], source.load([0, 0]))
@@ -378,6 +456,16 @@ def descriptors_made_in_a_graph():
         return y * 2
 
     assert "copy_corner" in matches(function, randn(32, 32))
+
+
+@program
+def a_descriptor_keeps_its_padding():
+    def function(x):
+        y = x.new_zeros(16, 16)
+        copy_corner[(1,)](TensorDescriptor.from_tensor(x, [16, 16], "nan"), TensorDescriptor.from_tensor(y, [16, 16]))
+        return y * 2
+
+    assert torch.compile(function)(randn(8, 16)).isnan().sum() == 8 * 16
 
 
 @program

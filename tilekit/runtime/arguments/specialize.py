@@ -103,7 +103,8 @@ def _describe_number(param: KernelParam, name: str, number: Any, parameters: lis
         return Runtime(dtype)
     limits = dtypes.uint64 if dtype.is_ptr() else dtype
     if not isinstance(number, int) or not limits.get_int_min_value() <= number <= limits.get_int_max_value():
-        raise LaunchError(f"{number} cannot be represented as {dtype.spelling}, which its annotation asks for")
+        asker = "the signature that Inductor wrote" if param.is_vouched_for else "its annotation"
+        raise LaunchError(f"{number} cannot be represented as {dtype.spelling}, which {asker} asks for")
     parameters.append(Parameter(name, dtype, int(number)))
     return _runtime(param, dtype, number)
 

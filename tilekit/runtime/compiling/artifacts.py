@@ -77,5 +77,6 @@ def check_shared_memory(compilation: Compilation, plan: LaunchPlan, limit: int |
     for (path, line, purpose), size in sizes.most_common():
         lines += [f"{size:>11,}  {path}:{line}: {purpose}", f"{'':13}{linecache.getline(path, line).strip()}"]
     fewer_stages = f", or a smaller `num_stages` than {kernel.options.num_stages}"
-    lines.append(f"help: use smaller tiles{fewer_stages * kernel.machine.async_copies}")
+    has_stages = kernel.machine.async_copies and kernel.options.num_stages > 1
+    lines.append(f"help: use smaller tiles{fewer_stages * has_stages}")
     raise OutOfResources(plan.shared_bytes, limit, "shared memory", "\n".join(lines))

@@ -18,7 +18,7 @@ VERSIONS = ("2.11", "2.12", "2.13")
 
 # PyTorch's module, and the context managers of ours that are given it.
 _EVERYWHERE = {
-    "torch._dynamo": "frames.leaving_tilekit_untraced",
+    "torch._dynamo": "frames.leaving_tilekit_untraced descriptors.breaking_at_padding",
     "torch._inductor.async_compile": "batches.compiling_side_by_side",
     "torch._inductor.codegen.triton": "origins.naming_the_models_lines",
     "torch._inductor.codegen.wrapper": "users_kernels.copying_their_imports",

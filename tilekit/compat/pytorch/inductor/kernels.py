@@ -16,8 +16,10 @@ from typing import Any
 import torch
 
 from tilekit.compat.patches import patched
+from tilekit.compiler.frontend.signature import Runtime
 from tilekit.compiler.launch_keywords import ACCEPTED
-from tilekit.errors import TilekitError
+from tilekit.errors import OutOfResources, TilekitError
+from tilekit.language import dtypes
 from tilekit.runtime import backends
 from tilekit.runtime.arguments import binding
 from tilekit.runtime.arguments.specialize import specialize
@@ -26,16 +28,36 @@ from tilekit.runtime.launches import check_fit, launch_of, unobserved
 from tilekit.runtime.sizes import next_power_of_2
 
 
+def _left_out_of(src: Any) -> dict[str, Any]:
+    """The run-time arguments that Inductor forgets: those that a config gives, and defaults."""
+    missing = [each for each in src.fn.params if not each.is_constexpr and each.name not in src.signature]
+    defaults = {each.name: each.default for each in missing if each.has_default}
+    return defaults | {each.name: src.constants[each.num,] for each in missing if (each.num,) in src.constants}
+
+
+def _as_annotated(function: Any, described: Mapping[str, Any]) -> dict[str, Runtime]:
+    """Inductor types a number by its value, so an `int64` that is small would wrap at 32 bits."""
+    changed = {}
+    for param in function.params:
+        given, dtype = described[param.name], param.annotated_dtype
+        if dtype is None or dtype.is_ptr() or param.is_constexpr:
+            continue
+        if isinstance(given, Runtime) and not given.dtype.is_ptr():
+            changed[param.name] = Runtime(dtype, given.divisibility if dtype.is_int() else 1)
+        elif isinstance(given, int) and dtype is not dtypes.int32:  # Inductor makes a constant of 1
+            changed[param.name] = Runtime(dtype)
+    return changed
+
+
 class InductorKernel:
     """What Inductor reads of Triton's `CompiledKernel`, and no more, which spares the interpreter a compilation."""
 
     function = packed_metadata = n_regs = n_spills = None
 
     def __init__(self, src: Any, target: Any = None, options: Mapping[str, Any] | None = None) -> None:
-        optional = (each for each in src.fn.params if each.has_default and not each.is_constexpr)
-        left_out = [each for each in optional if each.name not in src.signature]
-        defaults = {each.name: each.default for each in left_out}
-        described = src.described(specialize(left_out, defaults)[0])
+        left_out = _left_out_of(src)
+        described = src.described(specialize([each for each in src.fn.params if each.name in left_out], left_out)[0])
+        described |= _as_annotated(src.fn, described)
         self._keywords = {name: each for name, each in (options or {}).items() if name in ACCEPTED - described.keys()}
         self._function = src.fn.pinned(described, self._keywords, is_vouched_for=True)  # by Dynamo's guards
         self._compiled = self._function.specialization(described, binding.compile_options(options or {}))
@@ -43,8 +65,8 @@ class InductorKernel:
         self._device = backends.current_device().index
         self.src, self.hash = src, "00"
         constants = {each.name: described[each.name] for each in self._function.params if each.is_constexpr}
-        self.fixed = constants | defaults  # in every launch, whatever Inductor passes: for None, that is -1
-        self.not_passed = defaults.keys() | {each.name for each in src.fn.params if each.is_constexpr}
+        self.fixed = constants | left_out  # in every launch, whatever Inductor passes: for None, that is -1
+        self.not_passed = left_out.keys() | {each.name for each in src.fn.params if each.is_constexpr}
         self.metadata = SimpleNamespace(name=self._compiled.name, num_warps=self._compiled.options.num_warps, shared=0)
         with suppress(TilekitError):  # `_init_handles` meets it again. From here, Inductor would log a page about it
             self.hash = self._compiled.hash
@@ -106,6 +128,14 @@ def _with_shortcut(their_run: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def _first_that_fits(tuner: Any) -> Any:
+    for config in tuner.configs[:-1]:
+        with suppress(OutOfResources):
+            tuner._precompile_config(config).kernel._init_handles()
+            return config
+    return tuner.configs[-1]
+
+
 @contextmanager
 def compiling_with_tilekit(heuristics: Any) -> Iterator[None]:
     tuner, result = heuristics.CachingAutotuner, heuristics.TritonCompileResult
@@ -116,12 +146,12 @@ def compiling_with_tilekit(heuristics: Any) -> Iterator[None]:
             return their_bench(self, *args, **kwargs)
 
     def precompile(self: Any) -> None:
-        """Where times say nothing, the first config is taken, and no cache hears of it as the best."""
+        """Where times say nothing, the first config that fits is taken, and no cache hears of it as the best."""
         if backends.current().timer is None and self.configs:
             self.save_cache_hook = None
             self.inductor_meta["coordinate_descent_tuning"] = False
             self.inductor_meta.pop("combo_tuning_groups", None)
-            self.configs = self.configs[:1]
+            self.configs = [_first_that_fits(self) if self.custom_kernel else self.configs[0]]
         their_precompile(self)
 
     def write_launcher(self: Any, scope: dict[str, Any], parameters: list[str], passed: list[str]) -> Any:
