@@ -45,11 +45,12 @@ class ASTSource:
         return key if isinstance(key, tuple) else (self.fn.arg_names.index(key) if isinstance(key, str) else key,)
 
     def described(self, known: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        types = {self._path(key): text for key, text in self.signature.items()}
-        known, params = known or {}, self.fn.params
-        spelled = {each.name: (each.num,) for each in params if each.name not in known}
-        described = {**known, **{name: self._describe(path, types.get(path)) for name, path in spelled.items()}}
-        return {each.name: described[each.name] for each in params}
+        """`known` has arguments that are described already."""
+        types, known = {self._path(key): text for key, text in self.signature.items()}, known or {}
+        return {
+            name: known[name] if name in known else self._describe((index,), types.get((index,)))
+            for index, name in enumerate(self.fn.arg_names)
+        }
 
     def _describe(self, path: Path, declared: Any) -> Any:
         param = self.fn.params[path[0]]

@@ -137,6 +137,11 @@ def means_gpu(device: Any) -> bool:
     return kind == "cuda"
 
 
+def as_on_gpu(value: Any) -> Any:
+    """An op's argument, with the GPU in place of the CPU."""
+    return GPU if isinstance(value, torch.device) and value == CPU else value
+
+
 def select(device: Any = None) -> None:
     """Refuses what cannot be made the current device. A negative index selects nothing."""
     device = getattr(device, "idx", device)

@@ -17,8 +17,8 @@ import torch
 from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.places import (
     CPU,
-    GPU,
     IN_MODE_MARK,
+    as_on_gpu,
     calling,
     is_call_on_gpu,
     known_place,
@@ -47,10 +47,6 @@ def _is_compilers_own_op() -> bool:
     return is_traced() or (torch._guards.CompileContext.try_get() is not None and not is_following_fakes())
 
 
-def _as_on_gpu(value: Any) -> Any:
-    return GPU if isinstance(value, torch.device) and value == CPU else value
-
-
 def _dispatching_in_mode(dispatch: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(dispatch)
     def dispatch_in_mode(owner: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -60,8 +56,8 @@ def _dispatching_in_mode(dispatch: Callable[..., Any]) -> Callable[..., Any]:
             with calling(True), following_fakes():  # for a backward graph, whose gradients have no marks
                 return dispatch_in_mode(owner, func, types, args, kwargs)
         if is_call_on_gpu():
-            args = tuple(map(_as_on_gpu, args))
-            kwargs = kwargs and {name: _as_on_gpu(value) for name, value in kwargs.items()}
+            args = tuple(map(as_on_gpu, args))
+            kwargs = kwargs and {name: as_on_gpu(value) for name, value in kwargs.items()}
         with in_subclass():
             return dispatch(owner, func, types, args, kwargs)
 

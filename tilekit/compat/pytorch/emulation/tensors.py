@@ -18,6 +18,7 @@ from torch.utils import _device as default_device
 from torch.utils._pytree import tree_leaves
 
 from tilekit.compat.notices import say_once
+from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.autocast import by_cudas_rules
 from tilekit.compat.pytorch.emulation.graphs import refuse_in_capture
 from tilekit.compat.pytorch.emulation.mixing import mixed_call_is_on_gpu, name_of
@@ -236,12 +237,8 @@ def sees_places() -> bool:
 @contextmanager
 def in_subclass() -> Iterator[None]:
     """Enter the mode for a subclass's `__torch_dispatch__`, whose ops name their true devices."""
-    before, _this_thread.is_in_subclass = _this_thread.is_in_subclass, True
-    try:
-        with in_mode():
-            yield
-    finally:
-        _this_thread.is_in_subclass = before
+    with patched(_this_thread, is_in_subclass=True), in_mode():
+        yield
 
 
 def is_following_fakes() -> bool:
@@ -251,12 +248,8 @@ def is_following_fakes() -> bool:
 @contextmanager
 def following_fakes(follows: bool = True) -> Iterator[None]:
     """Enter the mode for one call that is being traced, whose fake tensors are then placed as real ones would be."""
-    before, _this_thread.follows_fakes = _this_thread.follows_fakes, follows
-    try:
-        with in_mode():
-            yield
-    finally:
-        _this_thread.follows_fakes = before
+    with patched(_this_thread, follows_fakes=follows), in_mode():
+        yield
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from torch._subclasses import FakeTensor, fake_tensor
 from torch.utils._pytree import tree_map
 
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation.places import CPU, GPU, calling, cross_over, placed
+from tilekit.compat.pytorch.emulation.places import CPU, GPU, as_on_gpu, calling, cross_over, placed
 from tilekit.compat.pytorch.emulation.tensors import in_mode, out_of_mode
 from tilekit.compat.pytorch.inductor.fake_methods import selecting_no_device
 from tilekit.compat.pytorch.inductor.fallback import RETURNS_TO_CPU, boxed, copy_of, say_eager
@@ -51,7 +51,7 @@ def _on_gpu(value: Any) -> Any:
         with value.fake_mode:
             value = value.detach()
         value.fake_device = GPU
-    return GPU if isinstance(value, torch.device) and value == CPU else value
+    return as_on_gpu(value)
 
 
 def _retarget(graph: Any) -> None:
