@@ -31,6 +31,7 @@ QUICK = [
     "helpers_from_another_module",
     "two_globals_of_one_name",
     "annotated_numbers",
+    "numbers_are_typed_as_in_a_launch",
     "a_descriptor_keeps_its_padding",
     "descriptors_made_in_a_graph",
     "random_numbers_from_the_cpu",

@@ -420,6 +420,25 @@ def annotated_numbers():
 
 
 @triton.jit
+def compared(x_ptr, out_ptr, limit, shift):
+    x = tl.load(x_ptr + tl.arange(0, 8))
+    tl.store(out_ptr + tl.arange(0, 8), tl.where(x > limit, x, limit * 3) + shift // 2**30)
+
+
+@program
+def numbers_are_typed_as_in_a_launch():
+    x = torch.full((8,), 0.1, device="cuda")  # above 0.1 in float64
+    assert "compared" in matches(applying(compared, 0.1, -(2**33)), x)
+
+    def function(x):
+        return applying(compared, x.shape[0] ** -0.5, 0)(x)[:8]
+
+    compiled = torch.compile(function, fullgraph=True, dynamic=True)
+    for size in (16, 25):
+        torch.testing.assert_close(compiled(x := randn(size)), function(x))
+
+
+@triton.jit
 def gated(x_ptr, out_ptr):
     x = tl.load(x_ptr + tl.arange(0, 8))
     tl.store(out_ptr + tl.arange(0, 8), tl.rsqrt(x * x + SHIFT) + renamed(x))

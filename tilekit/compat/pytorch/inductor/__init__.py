@@ -21,7 +21,7 @@ _EVERYWHERE = {
     "torch._dynamo": "frames.leaving_tilekit_untraced descriptors.breaking_at_padding",
     "torch._inductor.async_compile": "batches.compiling_side_by_side",
     "torch._inductor.codegen.triton": "origins.naming_the_models_lines",
-    "torch._inductor.codegen.wrapper": "users_kernels.copying_their_imports",
+    "torch._inductor.codegen.wrapper": "users_kernels.copying_their_imports numbers.typing_as_launches_do",
     "torch._inductor.compile_fx": "fallback.falling_back",
     "torch._inductor.runtime.triton_heuristics": "kernels.compiling_with_tilekit",
     "torch._inductor.select_algorithm": "batches.compiling_templates_side_by_side",
