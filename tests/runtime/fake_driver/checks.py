@@ -207,8 +207,11 @@ def test_the_driver_is_asked_about_registers():
 
 
 def test_a_refused_cubin_is_not_offered_again():
-    tilekit.jit(put)[(1,)](on_gpu(torch.zeros(8)), 5, 8)
-    assert DRIVER.cubins_offered <= 1
+    kernel, out = tilekit.jit(put), on_gpu(torch.zeros(8))
+    kernel[(1,)](out, 5, 4)
+    offered = DRIVER.cubins_offered
+    kernel[(1,)](out, 5, 8)
+    assert DRIVER.cubins_offered == offered
 
 
 def test_refused_ptx_comes_with_the_drivers_log():

@@ -8,8 +8,10 @@ from ctypes import c_int, c_size_t, c_uint, c_uint32, c_uint64, c_void_p, string
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 from tilekit.memory import AddressSpace, HostLaunch, Storage
+from tilekit.runtime.backends.cuda import tensor_maps
 from tilekit.simulator import TensorMapValue, simulate
 
 INVALID_VALUE, INVALID_IMAGE, INVALID_CONTEXT, INVALID_PTX = 1, 200, 201, 218
@@ -315,3 +317,12 @@ def decode_map(encoded):
 
 
 DRIVER = FakeDriver()
+
+
+@pytest.fixture(autouse=True)
+def _forgotten_afterwards():
+    """The next test's arrays may get the same addresses."""
+    yield
+    for record in (DRIVER.allocations, DRIVER.homes, DRIVER.order):
+        record.clear()
+    tensor_maps.encode.cache_clear()

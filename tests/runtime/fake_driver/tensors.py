@@ -29,5 +29,3 @@ def cuda_with_torch(monkeypatch):
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: STREAM, raising=False)
     with tilekit.use_backend("cuda"):
         yield
-    for record in (DRIVER.allocations, DRIVER.homes, DRIVER.order):
-        record.clear()
