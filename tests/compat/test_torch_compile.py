@@ -41,6 +41,7 @@ QUICK = [
     "a_library_lays_out_its_result_otherwise",
     "a_graph_without_tensors",
     "cpp_wrapper_is_eager",
+    "a_failure_with_no_text_is_placed",
     "aot_inductor_is_refused",
 ]
 

@@ -580,6 +580,18 @@ def aot_inductor_is_refused():
             attempt()
 
 
+@program
+def a_failure_with_no_text_is_placed():
+    def broken_pass(graph):
+        raise AssertionError
+
+    if has_gpu():
+        return None
+    x = randn(4)
+    torch.testing.assert_close(torch.compile(torch.sin, options={"post_grad_custom_pre_pass": broken_pass})(x), x.sin())
+    return "AssertionError, in `broken_pass`"
+
+
 def failure_of(name):
     """A program returns the reason that it should be given for running eagerly, if there is one."""
     torch._dynamo.reset()

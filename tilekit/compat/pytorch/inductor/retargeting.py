@@ -6,6 +6,7 @@ changed to CUDA's. The code that comes out asks for "cuda" tensors, which the em
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -96,9 +97,16 @@ def _compile_for_gpu(their_compile: Callable[..., Any], graph: Any, inputs: Any,
         except Exception as error:  # PyTorch wants a real device for some op
             if torch._dynamo.config.verbose:
                 raise
-            say_eager(f"Inductor cannot compile it with no GPU: {str(error).strip().splitlines()[0]}")
+            say_eager(f"Inductor cannot compile it with no GPU: {_summary_of(error)}")
             return boxed(partial(_run_eagerly, untouched))
     return boxed(partial(_run, compiled, [constant for constant, _ in lifted]))
+
+
+def _summary_of(error: Exception) -> str:
+    """With the function that raised it, since many of Inductor's assertions have no text."""
+    error = getattr(error, "inner_exception", error)
+    first_line = "".join(traceback.format_exception_only(error)).partition("\n")[0]
+    return f"{first_line}, in `{traceback.extract_tb(error.__traceback__)[-1].name}`"
 
 
 def _fake_of(value: Any, fake_mode: Any) -> Any:
