@@ -1,9 +1,11 @@
 """What a kernel adds to the cost of a jitted call: `python benchmarks/jax_call.py`, on a GPU.
 
-The functions take turns, and each figure is the median of the rounds. `queued` is the time of a call in a run of many
-that is waited for once, and `awaited` that of a call whose result is waited for.
+The functions take turns, and each time is the median of the rounds. The host's speed drifts, so what a function adds is
+taken within each round, and shown with its quartiles. `queued` is the time of a call in a run of many that is waited
+for once, and `awaited` that of a call whose result is waited for.
 """
 
+import operator
 import statistics
 import time
 
@@ -15,7 +17,7 @@ import tilekit
 import tilekit.language as tl
 from tilekit.jax import triton_call
 
-SIZE, ROUNDS, CHAIN = 1024, 15, 10
+SIZE, ROUNDS, CHAIN = 1024, 31, 10
 
 
 @tilekit.jit
@@ -53,6 +55,11 @@ def microseconds(function, x, calls, is_awaited):
     return (time.perf_counter() - start) / calls * 1e6
 
 
+def cell(times, empty):
+    low, middle, high = statistics.quantiles(map(operator.sub, times, empty))
+    return f"{statistics.median(times):9.1f}{middle:+9.1f} {f'({low:+.1f} to {high:+.1f})':21}"
+
+
 def main():
     x, device = jnp.arange(SIZE, dtype=jnp.float32), jax.devices()[0]
     calls = 20 if device.platform == "cpu" else 500
@@ -64,12 +71,10 @@ def main():
     for _ in range(ROUNDS):
         for (name, is_awaited), found in times.items():
             found.append(microseconds(jitted[name], x, calls, is_awaited))
-    medians = {key: statistics.median(found) for key, found in times.items()}
     print(f"{device.device_kind}, JAX {jax.__version__}; microseconds for a call, and more than the empty one")
-    print(f"{'':16}{'queued':>18}{'awaited':>18}")
+    print(f"{'':16}{'queued':>18}{'':22}{'awaited':>18}")
     for name in jitted:
-        cells = (f"{medians[name, each]:9.1f}{medians[name, each] - medians['empty', each]:+9.1f}" for each in (0, 1))
-        print(f"{name:16}{''.join(cells)}")
+        print(f"{name:16}{''.join(cell(times[name, each], times['empty', each]) for each in (False, True))}")
 
 
 if __name__ == "__main__":
