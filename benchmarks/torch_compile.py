@@ -3,7 +3,8 @@
 It needs a GPU. Each case has a process and empty caches for each compiler, and is checked against eager PyTorch. With
 `--jobs`, several compile at once, which disturbs the compile times; Inductor's own timings take turns at the card.
 Steps are timed afterwards, the two compilers in alternate rounds, and the best round of each counts. Where the host is
-the limit, rounds are noisy. So the median of the rounds' ratios is shown too, and a slow case's kernels are timed.
+the limit, rounds are noisy. So the median of the rounds' ratios is shown too. A slow case's kernels are timed, and
+those that lose the most are listed.
 """
 
 import argparse
@@ -12,11 +13,13 @@ import fcntl
 import itertools
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 
 TEXT = {"vocab_size": 4096, "hidden_size": 512, "intermediate_size": 1024, "num_attention_heads": 8}
 DECODER = TEXT | {"num_key_value_heads": 4, "use_cache": False}
@@ -33,6 +36,7 @@ MODES, TASKS = ("default", "reduce-overhead", "max-autotune"), ("inference", "tr
 COMPILERS = {"triton": [], "tilekit": ["-m", "tilekit", "run"]}
 BATCH, TOKENS, STEPS, ROUNDS = 16, 512, 10, 30
 SLOW = 0.97  # of Triton's speed
+LISTED = 8  # of a slow case's kernels
 MOST_ERROR = 2  # times that of eager bfloat16, both measured against eager float32
 BRIEF = {"memory_warmup_iters": 10, "benchmark_iters": 10}  # a tenth of Inductor's own
 
@@ -80,11 +84,21 @@ def wall_ms(step):
 
 
 def kernel_ms(step):
+    """By name, without Inductor's numbers: one other choice of template would shift them all."""
     from torch import profiler
 
     with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as profile:
         wall_ms(step)
-    return sum(each.device_time_total for each in profile.key_averages()) / STEPS / 1000
+    times = Counter()
+    for each in profile.key_averages():
+        times[re.sub(r"_\d+$", "", each.key)] += each.device_time_total / STEPS / 1000
+    return times
+
+
+def kernel_losses(theirs, ours):
+    theirs, ours = Counter(theirs), Counter(ours)
+    for name, _ in (ours - theirs).most_common(LISTED):
+        yield f"\n    {name[:72]:72}{theirs[name]:8.3f}{ours[name]:8.3f}"
 
 
 def measure(name, mode, task, layers, templates, lock_path):
@@ -201,7 +215,9 @@ def main():
                     speedups.append((step[0] / step[1], cold[0] / cold[1]))
                     row = "".join(f"{theirs:8.2f}{ours:8.2f}{theirs / ours:7.2f}x" for theirs, ours in (step, cold))
                     row += f"{error[0]:8.2f}{error[1]:8.2f}{both[1]['median']:7.2f}x"
-                    row += "".join(f"{each['kernels']:8.2f}" for each in both if "kernels" in each)
+                    if kernels := [each["kernels"] for each in both if "kernels" in each]:
+                        row += "".join(f"{sum(each.values()):8.2f}" for each in kernels)
+                        row += "".join(kernel_losses(*kernels))
                 print(f"{' '.join(case):36}{row}", flush=True)
     for name, ratios in zip(("steps", "cold compiles"), zip(*speedups, strict=True), strict=False):
         print(f"{name}: {statistics.geometric_mean(ratios):.2f}x in geometric mean, and {min(ratios):.2f}x at worst")

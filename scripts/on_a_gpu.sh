@@ -2,7 +2,7 @@
 # All that needs an NVIDIA GPU: scripts/on_a_gpu.sh FOLDER [STEP...]. Each step writes FOLDER/STEP.log.
 # They run one at a time, since a time means little while another process uses the card.
 set -uo pipefail
-steps=(tests memcheck racecheck suites real_kernels host_paths torch_compile max_autotune)
+steps=(tests memcheck racecheck suites real_kernels host_paths torch_compile max_autotune jax_call)
 [ $# -gt 0 ] || { echo "usage: $0 FOLDER [STEP...], of: ${steps[*]}" >&2; exit 2; }
 mkdir -p "$1" && folder=$(realpath "$1") && shift && cd "$(dirname "$0")/.." || exit
 jobs=$(nproc)
@@ -38,6 +38,7 @@ real_kernels() {
 host_paths() { python benchmarks/gpu/host_paths.py; }
 torch_compile() { python benchmarks/torch_compile.py --modes default reduce-overhead --jobs 5; }
 max_autotune() { python benchmarks/torch_compile.py --modes max-autotune --templates 3 --jobs 5; }
+jax_call() { python benchmarks/jax_call.py; }
 
 status=0
 for step in "${@:-${steps[@]}}"; do
