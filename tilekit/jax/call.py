@@ -10,6 +10,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from tilekit.errors import LaunchError
+from tilekit.jax.manual_axes import check_ref, differing_axes, varying
 from tilekit.jax.outputs import listed, place
 from tilekit.jax.plans import Planner, Wrapped, unwrapped
 from tilekit.jax.site import CallSite, Slot
@@ -53,6 +54,10 @@ def triton_call(
         aliases = _checked_aliases(input_output_aliases or {}, leaves, outputs)
         owners = [each for each, value in operands.items() for _ in jax.tree.leaves(value)]
         fresh, moved = place(wrapped, operands, out_type, {output: owners[index] for index, output in aliases.items()})
+        axes = differing_axes(leaves)
+        for owner, leaf in zip(owners, leaves, strict=True):
+            if isinstance(leaf, jax.Ref):
+                check_ref(owner, leaf, axes)
 
     # A `Ref` is an input that is aliased to an output of its own, which is then written back.
     first: dict[int, int] = {}  # one that is passed twice must still be one buffer
@@ -84,6 +89,7 @@ def triton_call(
     )
     with jax.named_scope(name or wrapped.function.__name__):
         results = call(*arrays.values())
+    results = [varying(each, axes, like) for each, like in zip(results, [*declared, *refs.values()], strict=True)]
     for index, ref in refs.items():
         ref[...] = results[aliases[index]]
     return out_tree.unflatten(results[: len(declared)])
