@@ -32,6 +32,11 @@ CHANGES = {
     "value of a constexpr": ("X = tl.constexpr(2)", "X", "X.value = 3"),
     "list in a constexpr": ("X = tl.constexpr([2])", "X[0]", "X.value[0] = 3"),
     "dict in a constexpr": ("D = {'a': {'b': 2}}; X = tl.constexpr(D)", "X['a']['b']", "D['a']['b'] = 3"),
+    "global of code with no hash": (
+        "X = 2\ndef g(): return X\ng.__code__ = g.__code__.replace(co_consts=(None, {}))" + CALLED + "g()",
+        "f()",
+        "X = 3",
+    ),
     "module's attribute": ("cfg.X = 2", "cfg.X", "cfg.X = 3"),
     "module's helper": ("cfg.act = two", "cfg.act()", "cfg.act = three"),
     "module": ("cfg.X = 2", "cfg.X", "cfg = types.ModuleType('other'); cfg.X = 3"),

@@ -20,6 +20,7 @@ from tilekit.diagnostics import Span
 from tilekit.interpreter.sanitizer.allocations import PATTERN, ZEROS, Allocation, History, patterned
 from tilekit.interpreter.sanitizer.surroundings import SavedTensor
 from tilekit.memory import Array, Storage
+from tilekit.runtime.code_caches import cached_by_code
 
 _FILLED_BYTES = 2 * mmap.PAGESIZE  # the allocator's own notes, at either end, have touched these pages already
 _ELEMENT_BYTES = 1, 2, 4, 8
@@ -143,7 +144,7 @@ def callers_span() -> Span:
     frame: Any = sys._getframe(1)
     while frame.f_back and _is_machinery(frame.f_code.co_filename):
         frame = frame.f_back
-    return _span_of(frame.f_code, frame.f_code.co_filename, frame.f_lasti)
+    return _span_of(frame.f_code, frame.f_lasti)
 
 
 @functools.cache
@@ -153,8 +154,8 @@ def _is_machinery(path: str) -> bool:
     return path.startswith(folders) or os.path.basename(path) == "contextlib.py"
 
 
-@functools.lru_cache(4096)
-def _span_of(code: CodeType, path: str, offset: int) -> Span:
+@cached_by_code
+def _span_of(code: CodeType, offset: int) -> Span:
     line, end_line, column, end_column = next(itertools.islice(code.co_positions(), offset // 2, None))
     line = line or code.co_firstlineno
-    return Span(path, line, (column or 0) + 1, end_line or line, (end_column or 0) + 1)
+    return Span(code.co_filename, line, (column or 0) + 1, end_line or line, (end_column or 0) + 1)

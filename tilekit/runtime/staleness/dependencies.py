@@ -25,6 +25,7 @@ import numpy as np
 
 from tilekit.compiler.frontend.source.function import ConstexprFunction, LiveFunction
 from tilekit.language import constexpr
+from tilekit.runtime.code_caches import cached_by_code
 from tilekit.runtime.staleness.facts import MISSING, Attribute, Binding, Fact, Summary, contents
 
 SCALARS = (int, float, complex, str, bytes, types.NoneType, np.generic)
@@ -89,7 +90,7 @@ def _classes(owner: Any) -> tuple[type, ...]:
     return (owner if isinstance(owner, type) else type(owner)).__mro__
 
 
-@functools.lru_cache(1024)
+@cached_by_code
 def _spelled_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
     """The globals that the code loads, the modules that it imports, and all its names and strings."""
     instructions = list(dis.get_instructions(code))
