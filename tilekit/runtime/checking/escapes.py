@@ -15,6 +15,7 @@ from typing import Any
 from tilekit.runtime.checking.ledger import VARIABLE, Event, Ledger
 
 _PYTHON = re.compile(r"python[\d.]*[tw]?(\.exe)?")
+_ASSIGNMENT = re.compile(r"\w+=")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _ISOLATING_OPTION = re.compile(r"-[bBdiOPqsuvx]*[EIS]")
 _ledgers: list[Ledger] = []
@@ -34,23 +35,38 @@ def _on_event(event: str, facts: tuple[Any, ...]) -> None:
     if event == "subprocess.Popen" or event == "os.exec":
         # What is wrong with the call is for the call to say.
         with suppress(OSError, TypeError, ValueError):
-            _on_start(facts[1], os.environ if facts[-1] is None else facts[-1])
+            folder = facts[2] if event == "subprocess.Popen" else None
+            _on_start(facts[1], os.environ if facts[-1] is None else facts[-1], os.fsdecode(folder or os.curdir))
 
 
-def _on_start(command: Any, environment: Mapping[Any, Any]) -> None:
+def _on_start(command: Any, environment: Mapping[Any, Any], folder: str) -> None:
     words = shlex.split(command, posix=False) if isinstance(command, str) else list(map(os.fsdecode, command))
     if len(words) > 2 and os.path.basename(words[0]) in _SHELLS and words[1] == "-c":
         words = shlex.split(words[2])
     variables = {os.fsdecode(name): os.fsdecode(value) for name, value in environment.items()}
     words = _with_interpreter(words, variables)
     for index, word in enumerate(words):
-        if _PYTHON.fullmatch(os.path.basename(word)):
+        if _may_be_python(word, folder):
             if not is_set_up(_ledgers[0], words[index + 1 :], variables):
                 _ledgers[0].note(Event.ESCAPED, words[index + 1 :])
             return
         name, equals, value = word.partition("=")
         if equals and f"${name}" not in value.replace("{", ""):
             variables[name] = value
+
+
+def _may_be_python(word: str, folder: str) -> bool:
+    """Any word may be the command, after a wrapper such as `env`. But Python's headers and libraries have its name."""
+    if not _PYTHON.fullmatch(os.path.basename(word)):
+        return False
+    if word.startswith("--"):  # as in `uv run --python=/usr/bin/python3`
+        word = word.partition("=")[2]
+    elif word.startswith("-") or _ASSIGNMENT.match(word):
+        return False
+    if os.path.isabs(word):
+        return shutil.which(word) is not None
+    # A shell may change its folder first, and a bare name is looked up in `PATH`.
+    return not (os.path.dirname(word) and os.path.isdir(os.path.join(folder, word)))
 
 
 def _with_interpreter(words: list[str], variables: Mapping[str, str]) -> list[str]:
