@@ -19,6 +19,20 @@ def double(x):
 
 print(double(torch.ones(2, device="cuda")).tolist())
 """
+ATTENTION = """
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+def attend(q, k, v):
+    with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+        return torch.nn.functional.scaled_dot_product_attention(2 * q, k, v)
+
+operands = q, k, v = [torch.randn(1, 2, 8, 16, device="cuda", requires_grad=True) for _ in range(3)]
+results = torch.compile(attend, fullgraph=True)(q, k, v), (q @ k.mT / 2).softmax(-1) @ v
+got, wanted = ((each, *torch.autograd.grad(each.sum(), operands)) for each in results)
+torch.testing.assert_close(got, wanted, atol=1e-4, rtol=1e-4)
+print(got[0].device)
+"""
 
 
 def output_of(program, folder, **variables):
@@ -32,6 +46,11 @@ def output_of(program, folder, **variables):
 def test_guards_streams_and_subclasses_are_compiled(tmp_path):
     results = json.loads(output_of(DEVICES, tmp_path))
     assert results and results == {name: ["cuda:0", 2, 2] for name in results}
+
+
+def test_attention_is_compiled_with_a_back_end_that_the_cpu_lacks(tmp_path):
+    (tmp_path / "program.py").write_text(ATTENTION)
+    assert output_of(tmp_path / "program.py", tmp_path) == "cuda:0\n"
 
 
 @pytest.mark.parametrize(("name", "value"), [("TORCH_COMPILE_DEBUG", "1"), ("TORCH_LOGS", "torch._inductor.graph")])

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.utils import rnn  # noqa: F401  (expressions use it)
 from torch.utils.checkpoint import checkpoint
@@ -579,3 +580,112 @@ def test_opcheck_passes_a_right_operator_and_fails_a_wrong_one(gpu, tmp_path):
     done = run_script(script, gpu, tmp_path)
     assert done.stdout.splitlines() == ["{'SUCCESS'}", "SUCCESS False"]
     assert "Traceback" not in done.stderr
+
+
+FLASH, EFFICIENT, CUDNN = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION
+
+
+def attended(q, k, v, mask):
+    return (q @ k.mT / 4).masked_fill(~mask, -torch.inf).softmax(-1) @ v
+
+
+@pytest.mark.parametrize(
+    ("choice", "dtype", "is_masked"),
+    [(FLASH, HALF, False), (CUDNN, HALF, False), (EFFICIENT, FLOAT, False), (EFFICIENT, FLOAT, True)],
+)
+def test_attention_by_a_chosen_back_end(choice, dtype, is_masked):
+    operands = [torch.randn(2, 2, 16, 16, device="cuda", dtype=dtype, requires_grad=True) for _ in range(3)]
+    mask = g(16, 16, dtype=torch.bool).tril()
+    with sdpa_kernel(choice):
+        got = F.scaled_dot_product_attention(*operands, **{"attn_mask": mask} if is_masked else {"is_causal": True})
+    wanted = attended(*(each.double() for each in operands), mask).to(dtype)
+    got, wanted = ((each, *torch.autograd.grad(each.sum(), operands)) for each in (got, wanted))
+    tolerance = 1e-2 if dtype == HALF else 1e-4
+    torch.testing.assert_close(got, wanted, atol=tolerance, rtol=tolerance)
+
+
+def test_a_chosen_back_end_takes_dropout_and_serves_modules_and_vmap():
+    with sdpa_kernel(FLASH):
+        kept = F.scaled_dot_product_attention(g(1, 1, 256, 16, dtype=HALF), *g(2, 1, 1, 2, 16, dtype=HALF), None, 0.5)
+    assert set(kept.flatten().tolist()) == {0, 1, 2}
+    layer, x = torch.nn.MultiheadAttention(32, 2).cuda(), torch.randn(8, 2, 32, device="cuda")
+    with sdpa_kernel(EFFICIENT):
+        got = layer(x, x, x, need_weights=False)[0]
+    torch.testing.assert_close(got, layer(x, x, x)[0])
+    operands = torch.randn(3, 2, 1, 2, 16, 16, device="cuda")
+    with sdpa_kernel(EFFICIENT):
+        got = torch.vmap(F.scaled_dot_product_attention)(*operands)
+    torch.testing.assert_close(got, attended(*operands, g(16, 16, dtype=torch.bool)), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize("layout", [torch.jagged, torch.strided])
+def test_a_chosen_back_end_takes_nested_tensors(layout):
+    rows = [torch.randn(length, 2, 16, device="cuda") for length in (3, 5)]
+    x = torch.nested.nested_tensor(rows, layout=layout).transpose(1, 2)
+    with sdpa_kernel(EFFICIENT):
+        got = F.scaled_dot_product_attention(x, x, x).unbind()
+    wanted = [attended(*[row.transpose(0, 1)] * 3, g(dtype=torch.bool)) for row in rows]
+    torch.testing.assert_close(list(got), wanted, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("choice", "arguments"),
+    [
+        (FLASH, "g(3, 1, 1, 16, 16)"),
+        (FLASH, "g(4, 1, 1, 16, 16, dtype=HALF)"),
+        (CUDNN, "g(3, 1, 1, 16, 16)"),
+        (EFFICIENT, "g(3, 1, 1, 16, 16, dtype=DOUBLE)"),
+        (EFFICIENT, "c(3, 1, 1, 16, 16)"),
+    ],
+)
+def test_attention_that_the_chosen_back_end_lacks_is_refused(choice, arguments):
+    with sdpa_kernel(choice), pytest.raises(RuntimeError, match=r"No available kernel|No viable backend"):
+        F.scaled_dot_product_attention(*eval(arguments))
+
+
+def test_a_batch_norm_is_updated_by_each_replay_and_not_by_the_capture():
+    norm, x, graph = torch.nn.BatchNorm1d(2, momentum=0.5).cuda(), 8 * g(4, 2), torch.cuda.CUDAGraph()
+    copy.deepcopy(norm)(x)
+    with torch.cuda.graph(graph):
+        norm(x)
+    assert norm.running_mean.tolist() == [0, 0]
+    graph.replay()
+    graph.replay()
+    assert norm.running_mean.tolist() == [6, 6]
+
+
+def test_graphed_callables_train_as_the_module_does():
+    layers = torch.nn.Linear(4, 4), torch.nn.GELU(), torch.nn.LayerNorm(4), torch.nn.Linear(4, 2)
+    model = torch.nn.Sequential(*layers).cuda()
+    graphed = torch.cuda.make_graphed_callables(copy.deepcopy(model), (g(3, 4).requires_grad_(),))
+    batches, histories = torch.randn(3, 3, 4, device="cuda"), []
+    for module in (graphed, model):
+        optimizer, history = torch.optim.SGD(module.parameters(), 0.1), []
+        for batch in batches:
+            optimizer.zero_grad()
+            y = module(x := batch.clone().requires_grad_())
+            y.square().mean().backward()
+            optimizer.step()
+            history += [y.detach().clone(), x.grad.clone()]
+        histories.append([*history, *module.parameters()])
+    torch.testing.assert_close(*histories)
+
+
+@pytest.mark.parametrize(
+    ("expression", "text"),
+    [
+        ("g(2)", "tensor([1., 1.], device='cuda:0')"),
+        ("c(2)", "tensor([1., 1.])"),
+        ("g(2).cpu()", "tensor([1., 1.])"),
+        ("[g(), c()]", "[tensor(1., device='cuda:0'), tensor(1.)]"),
+        ("g(0, 2)", "tensor([], device='cuda:0', size=(0, 2))"),
+        ("g(1, dtype=HALF)", "tensor([1.], device='cuda:0', dtype=torch.float16)"),
+        ("g(1).requires_grad_() * 2", "tensor([2.], device='cuda:0', grad_fn=<MulBackward0>)"),
+        ("torch.nn.Parameter(g(1))", "Parameter containing:\ntensor([1.], device='cuda:0', requires_grad=True)"),
+    ],
+)
+def test_printing_names_the_device(expression, text):
+    value = eval(expression)
+    assert str(value) == repr(value) == f"{value}" == text

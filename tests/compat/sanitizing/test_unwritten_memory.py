@@ -403,3 +403,40 @@ def test_the_cost_is_a_bit_for_each_element_while_some_are_unwritten():
     assert allocation.bitmap_bytes == LARGE // 8
     y = torch.empty(5, device="cuda")
     assert tracking.allocation_at(partly(y).data_ptr(), y.nbytes) is None
+
+
+def test_code_with_a_constant_that_has_no_hash_is_named():
+    def allocate():
+        return torch.empty(8, device="cuda")  # expect: undefined-value
+
+    # As in the bytecode that Dynamo writes.
+    allocate.__code__ = allocate.__code__.replace(co_consts=(*allocate.__code__.co_consts, {}))
+    assert add_up(partly(allocate())) == 5
+
+
+def test_the_warm_up_of_a_graphed_callable_is_quiet():
+    class Total(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            out = torch.zeros_like(gradient)
+            total[(1,)](gradient, out, 2)
+            return out
+
+    x = cuda(1.0, 2.0).requires_grad_()
+    torch.cuda.make_graphed_callables(Total.apply, (x,))(x).backward(cuda(3.0, 4.0))
+    assert x.grad.tolist() == [7, 0]
+
+
+def test_an_op_in_a_cuda_graph_reads_what_a_kernel_in_it_writes():
+    graph, before = torch.cuda.CUDAGraph(), torch.empty(8, device="cuda")
+    with torch.cuda.graph(graph):
+        inside = torch.empty_like(before)
+        fill[(1,)](before, 8, 2)
+        fill[(1,)](inside, 8, 3)
+        both = before + inside
+    graph.replay()
+    assert add_up(both) == 40

@@ -12,12 +12,14 @@ from contextlib import ExitStack, contextmanager
 import torch
 
 from tilekit.compat.patches import patched
+from tilekit.compat.pytorch.emulation.attention import register_attention
 from tilekit.compat.pytorch.emulation.autocast import register_autocast
 from tilekit.compat.pytorch.emulation.cuda_module import replace_cuda_functions
 from tilekit.compat.pytorch.emulation.early_imports import updating_early_imports
 from tilekit.compat.pytorch.emulation.generators import replace_generators
 from tilekit.compat.pytorch.emulation.launches import check_launch
 from tilekit.compat.pytorch.emulation.places import PLACE_MARK
+from tilekit.compat.pytorch.emulation.printing import name_device_in_print
 from tilekit.compat.pytorch.emulation.products import register_products
 from tilekit.compat.pytorch.emulation.reentry import keep_mode_alive
 from tilekit.compat.pytorch.emulation.subclasses import follow_subclasses
@@ -40,11 +42,13 @@ def emulating_cuda() -> Iterator[None]:
         with updating_early_imports(undo):
             replace_cuda_functions(undo)
             replace_generators(library, undo)
+        register_attention(library, undo)
         register_autocast(library)
         register_products(library)
         register_sums(library)
         keep_mode_alive(undo)
         follow_subclasses(undo)
+        name_device_in_print(undo)
         allow_tracing(undo)
         undo.enter_context(patched(interpret.BACKEND, has_gpus_limits=True))
         undo.enter_context(screening(check_launch, PLACE_MARK))

@@ -118,7 +118,6 @@ def replace_cuda_functions(undo: ExitStack) -> None:
         "get_device_properties": facts,
         "is_available": True,
         "is_bf16_supported": True,
-        "graph_pool_handle": (0, 0),
         "mem_get_info": (facts.total_memory, facts.total_memory),
         "memory_stats": defaultdict(int),
         "memory_summary": "",
@@ -131,8 +130,11 @@ def replace_cuda_functions(undo: ExitStack) -> None:
     classes = {"Event": streams.Event, "Stream": streams.Stream, "_CudaDeviceProperties": _Properties}
     undo.enter_context(patched(torch.cuda, **functions, **classes, _initialized=False))
     undo.callback(streams.set_stream, stream)
-    undo.enter_context(patched(torch.cuda, CUDAGraph=graphs.CUDAGraph, graph=graphs.graph))
-    undo.enter_context(patched(torch.cuda, is_current_stream_capturing=graphs.is_capturing))
+    for owner in (torch.cuda, torch.cuda.graphs):  # `make_graphed_callables` finds some of these in its own module
+        undo.enter_context(patched(owner, CUDAGraph=graphs.CUDAGraph, graph=graphs.graph))
+        undo.enter_context(patched(owner, is_current_stream_capturing=graphs.is_capturing))
+        undo.enter_context(patched(owner, graph_pool_handle=graphs.pool_handle))
+    undo.enter_context(patched(torch.cuda.graphs, torch=graphs.TorchForWarmUps()))
     undo.enter_context(patched(torch.cuda.nvtx, **dict.fromkeys(["mark", "range_pop", "range_push"], _giving(0))))
     undo.enter_context(patched(torch.backends.cudnn, is_acceptable=_giving(False)))
     is_amds = emulated_device().kind.backend == "hip"  # libraries ask this of PyTorch, to choose their warps

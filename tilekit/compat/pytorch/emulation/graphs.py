@@ -62,6 +62,13 @@ def _refill(results: Any, call: Callable[[], Any]) -> None:
         kept.data.copy_(fresh)
 
 
+def _with_spare_statistics(op: Any, args: Any) -> Any:
+    """A batch norm updates its running mean and variance, though its schema does not say so."""
+    if op is not torch.ops.aten.native_batch_norm.default:
+        return args
+    return (*args[:3], *(each if each is None else each.clone() for each in args[3:5]), *args[5:])
+
+
 class _Capture(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
@@ -80,7 +87,7 @@ class _Capture(TorchDispatchMode):  # type: ignore[misc]
             given = dict(zip((each.name for each in schema.arguments), args, strict=False), **kwargs or {})
             written = [given.get(each.name) for each in schema.arguments if each.is_write][: len(schema.returns)]
             return tuple(written) if len(written) > 1 else next(iter(written), None)
-        results = call()
+        results = op(*_with_spare_statistics(op, args), **kwargs or {})
         if "empty" in schema.name:
             return results.zero_()  # so that ops which are run on it meet no wild index
         self.steps.append(partial(_replay_op, partial(_refill, results, call)))
@@ -91,6 +98,17 @@ class _Capture(TorchDispatchMode):  # type: ignore[misc]
             self.steps.append(launch.run)
         else:
             launch.run()
+
+
+class TorchForWarmUps:
+    """`torch` as `make_graphed_callables` sees it. It warms up on unwritten gradients, which is no fault to report."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch, "zeros_like" if name == "empty_like" else name)
+
+
+def pool_handle() -> tuple[int, int]:
+    return 0, 0
 
 
 class CUDAGraph:
@@ -117,7 +135,7 @@ class CUDAGraph:
         self._capture = None
 
     def pool(self) -> tuple[int, int]:
-        return 0, 0
+        return pool_handle()
 
 
 @contextmanager

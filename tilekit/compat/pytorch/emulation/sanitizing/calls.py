@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from tilekit.compat.numpy.arrays import unwritten_in, watched
+from tilekit.compat.pytorch.emulation.graphs import is_capturing
 from tilekit.compat.pytorch.emulation.mixing import name_of
 from tilekit.compat.pytorch.emulation.places import tensors_in
 from tilekit.compat.pytorch.emulation.sanitizing import storages
@@ -34,7 +35,12 @@ def sanitized_call(call: Callable[[], Any], func: Any, args: Any, kwargs: dict[s
     with torch._C.DisableTorchFunction():
         given = tensors_in([*args, *kwargs.values()]) if tracking.is_following() else ()
         followed = [each for each in map(storages.allocation_of, given) if each]
-        if followed and name in _SHOWING:
+    if is_capturing():  # nothing is read yet, and a replay's ops write unseen
+        for allocation in followed:
+            allocation.forget()
+        return call()
+    if followed and name in _SHOWING:
+        with torch._C.DisableTorchFunction():
             report_read("PyTorch", storages.unwritten_in(args[0]))
     for allocation in followed:
         # Writes may go unseen from here on. In a custom operator, only those of its C++.
