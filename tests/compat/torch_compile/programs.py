@@ -3,72 +3,26 @@
 They are the same with a GPU and without. Dynamo keeps state that outlives `activated`, so they have their own process.
 """
 
-import contextlib
 import copy
-import io
 import json
 import sys
-import traceback
 from unittest import mock
 
+import own_kernels  # noqa: F401
+import places  # noqa: F401
 import pytest
 import torch
 import torch.nn.functional as F
-import triton
-import triton.language as tl
-from helpers import gate as renamed
+from harness import PROGRAMS, failure_of, launches, matches, program, randn
 from torch import nn
-from torch.utils._pytree import tree_leaves
-from triton.language.extra.libdevice import rsqrt
-from triton.tools.tensor_descriptor import TensorDescriptor
+from torch.nn.attention import flex_attention as attention
+from torch.testing._internal.distributed import fake_pg
 
-from tilekit.compat.notices import say_once
 from tilekit.errors import TilekitError
 from tilekit.inspection.source import SourceFiles
 from tilekit.runtime.backends import has_gpu
 from tilekit.runtime.compiling import specialization
 from tilekit.runtime.launches import intercept
-
-PROGRAMS = {}
-WIDE = tl.float32
-SHIFT: tl.constexpr = tl.constexpr(2)
-
-
-def program(function):
-    PROGRAMS[function.__name__] = function
-    return function
-
-
-def randn(*shape, grad=False, **options):
-    return torch.randn(*shape, device="cuda", requires_grad=grad, **options)
-
-
-@contextlib.contextmanager
-def launches():
-    names = []
-    with intercept(lambda launch: (names.append(launch.name), launch.run())):
-        yield names
-
-
-def outcome(function, args):
-    args = copy.deepcopy(args)
-    results = [each.clone() for each in tree_leaves(function(*args))]
-    if losses := [each.float().square().sum() for each in results if each.requires_grad]:
-        sum(losses).backward()
-    tensors = [each for each in args if isinstance(each, torch.Tensor)]
-    return [each.detach() for each in results + tensors] + [each.grad.clone() for each in tensors if each.requires_grad]
-
-
-def matches(function, *args, tolerance=None, **options):
-    """The first call is watched, and the later ones are free to take the warm path. Gives the kernels' names."""
-    compiled, expected = torch.compile(function, **{"fullgraph": True} | options), outcome(function, args)
-    with launches() as names:
-        results = [outcome(compiled, args)]
-    results += [outcome(compiled, args) for _ in range(3 if "mode" in options else 2)]
-    for result in results:
-        torch.testing.assert_close(result, expected, atol=tolerance or 1e-4, rtol=tolerance or 1e-4)
-    assert names, "no kernel was launched"
-    return names
 
 
 @program
@@ -123,117 +77,12 @@ def inputs_that_overlap_only_later():
 
 
 @program
-def the_device_is_known():
-    def function(x):
-        made, index = torch.ones(4, device="cuda"), torch.arange(4)
-        asked = [x.is_cuda, x.is_cpu, x.device.type == "cuda", x.get_device() == 0, made.is_cuda, index.is_cuda]
-        asked += [(x * 2).is_cuda, x.cpu().is_cuda, x.new_ones(1).is_cuda, "cuda" in x.type(), (made + 1).is_cpu]
-        return x.cuda() + made + index.to(made.device) + sum(10 * 2**bit for bit, each in enumerate(asked) if each)
-
-    compiled = torch.compile(function, fullgraph=True)
-    for x in [randn(4), torch.randn(4), randn(4)]:
-        torch.testing.assert_close(compiled(x), function(x))
-
-
-@program
-def the_device_is_known_out_of_dynamos_sight():
-    @torch.compiler.allow_in_graph
-    def opaque(x):
-        return x + torch.ones(4, device=x.device) * (3 if x.is_cuda and x.device.type == "cuda" else 5)
-
-    class Scaled(torch.autograd.Function):
-        @staticmethod
-        def forward(context, x):
-            return x * (2 if x.is_cuda else 7)
-
-        @staticmethod
-        def backward(context, gradient):
-            return gradient * torch.full((4,), 2.0 if gradient.is_cuda else 7.0, device="cuda")
-
-    matches(lambda x: (y := Scaled.apply(opaque(x))) + y.is_cuda, randn(4, grad=True))
-
-
-@program
-def the_device_is_known_where_dynamo_runs_code():
-    @torch.compiler.assume_constant_result
-    def made():
-        return torch.ones(4, device="cuda")
-
-    def function(x):
-        return x.grad + made() + lazy(x.detach()) + x.grad.is_cuda + 2 * made().is_cuda + 4 * lazy.weight.is_cuda
-
-    x, lazy = randn(4, grad=True), nn.LazyLinear(4).cuda()
-    compiled = torch.compile(function)
-    for _ in range(2):
-        x.grad = None
-        x.sin().sum().backward()
-        torch.testing.assert_close(compiled(x), function(x))
-
-
-@program
-def a_default_device():
-    def function(x):
-        on_cpu = torch.ones(4, device="cpu")
-        return x + torch.ones(4) + torch.ones(4).is_cuda + 2 * on_cpu.is_cuda
-
-    torch.set_default_device("cuda")
-    try:
-        matches(function, randn(4))
-    finally:
-        torch.set_default_device(None)
-
-
-@program
-def a_condition():
-    def function(x):
-        return torch.cond(x.sum() > 0, lambda x: x + x.is_cuda, lambda x: x - torch.ones(4, device="cuda"), (x,))
-
-    for sign in (1, -1):
-        matches(function, sign * randn(4).abs())
-
-
-@program
-def results_on_both_devices():
-    x = randn(4)
-    torch.testing.assert_close(torch.compile(lambda x: (x + 1, x.cpu() + 1))(x), (x + 1, x.cpu() + 1))
-    return "returns a tensor on the CPU"
-
-
-@program
 def a_kernel_that_cannot_be_compiled():
     x = randn(4)
     with mock.patch.object(specialization, "build_kernel", side_effect=TilekitError("it is too odd")):
         y = torch.compile(lambda x: x.tan() + 17, options={"fx_graph_cache": False})(x)
     torch.testing.assert_close(y, x.tan() + 17)
     return "it is too odd"
-
-
-@program
-def a_module_that_moves():
-    class Asking(nn.Linear):
-        def forward(self):
-            return self.bias.detach().cuda() + (1 if self.weight.is_cuda else 2)
-
-    module = Asking(2, 2)
-    compiled = torch.compile(module)
-    for move in (module.cuda, module.cpu, module.cuda):
-        move()
-        # On a GPU, PyTorch itself overlooks the move unless it is told to look.
-        with torch._dynamo.config.patch({"skip_tensor_guards_with_matching_dict_tags": False} if has_gpu() else {}):
-            torch.testing.assert_close(compiled(), module())
-
-
-class Tagged(torch.Tensor):
-    pass
-
-
-@program
-def a_tensor_subclass():
-    x = randn(8).as_subclass(Tagged)
-    with launches() as names:
-        y = torch.compile(lambda x: x.sin() + x.is_cuda)(x)
-    assert names and type(y) is Tagged
-    torch.testing.assert_close(y, x.sin() + 1)
 
 
 @program
@@ -287,15 +136,6 @@ def dropout():
 
 
 @program
-def random_numbers_from_the_cpu():
-    x, compiled = randn(4), torch.compile(lambda x: x + torch.rand(4).cuda())
-    state, first = torch.get_rng_state(), compiled(x)
-    torch.set_rng_state(state)
-    assert first.equal(compiled(x)) and not first.equal(compiled(x))
-    return None if has_gpu() else "draws random numbers on the CPU"
-
-
-@program
 def a_checkpoint_draws_the_same_numbers_again():
     def function(x):
         return torch.utils.checkpoint.checkpoint(lambda y: F.dropout(y * y), x, use_reentrant=False)
@@ -317,194 +157,6 @@ def convolution_and_checkpoint():
     matches(function, randn(2, 3, 8, 8, grad=True), randn(4, 3, 3, 3, grad=True), tolerance=2e-2)
 
 
-@triton.constexpr_function
-def doubled(number):
-    return 2 * number
-
-
-@triton.jit
-def scaled(x_ptr, out_ptr, n, factor, DTYPE: tl.constexpr, BLOCK: tl.constexpr):
-    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    x = tl.load(x_ptr + offsets, offsets < n).to(WIDE)
-    tl.store(out_ptr + offsets, (rsqrt(x * x + doubled(1)) * factor).to(DTYPE), offsets < n)
-
-
-tuned = triton.autotune([triton.Config({"BLOCK": 32}), triton.Config({"BLOCK": 64}, num_warps=2)], ["n"])(scaled)
-
-
-@program
-def users_kernels():
-    def function(x):
-        y, z, n = torch.empty_like(x), torch.empty_like(x), x.numel()
-        scaled[(triton.cdiv(n, 32),)](x.sin(), y, n, 2.5, tl.float32, BLOCK=32)
-        tuned[lambda meta: (triton.cdiv(n, meta["BLOCK"]),)](y, z, n, 3, tl.float32)
-        return z + y
-
-    assert sum(name == "scaled" for name in matches(function, randn(100))) == 2
-    matches(function, randn(77), dynamic=True)
-
-
-@triton.jit
-def affine(x_ptr, out_ptr, step, bias_ptr=None, gain=3.0, BLOCK: tl.constexpr = 8):
-    offsets = tl.arange(0, BLOCK) * step
-    x = tl.load(x_ptr + offsets)
-    if gain is not None:
-        x *= gain
-    if bias_ptr is not None:
-        x += tl.load(bias_ptr + offsets)
-    tl.store(out_ptr + offsets, x)
-
-
-@program
-def arguments_that_are_none_or_left_out():
-    def function(x):
-        first, second, third = (torch.empty_like(x) for _ in range(3))
-        affine[(1,)](x, first, 1, None, 2.5)
-        affine[(1,)](first, second, 1, x, None, BLOCK=8)
-        affine[(1,)](second, third, 1)
-        return third
-
-    assert matches(function, randn(8)) == ["affine"] * 3
-
-
-@triton.autotune([triton.Config({"step": 1, "gain": 5.0}, num_warps=warps) for warps in (1, 2)], [])
-@triton.jit
-def amplify(x_ptr, out_ptr, step, gain=7.0):
-    offsets = tl.arange(0, 8) * step
-    tl.store(out_ptr + offsets, tl.load(x_ptr + offsets) * gain)
-
-
-def applying(kernel, *numbers):
-    def function(x):
-        out = torch.empty_like(x)
-        kernel[(1,)](x, out, *numbers)
-        return out
-
-    return function
-
-
-@program
-def a_config_gives_run_time_arguments():
-    assert "amplify" in matches(applying(amplify), randn(8))
-
-
-@triton.autotune([triton.Config({"K": 512}, num_stages=5), triton.Config({"K": 32})], [])
-@triton.jit
-def squared(x_ptr, out_ptr, depth, K: tl.constexpr):
-    rows, total = tl.arange(0, 128), tl.zeros((128, 128), tl.float32)
-    for start in range(0, depth, K):
-        tile = x_ptr + rows[:, None] * depth + start + tl.arange(0, K)[None, :]
-        total += tl.dot(tl.load(tile), tl.load(tile + 128 * depth).T)
-    tl.store(out_ptr + rows[:, None] * 128 + rows[None, :], total)
-
-
-@program
-def a_config_that_does_not_fit():
-    def function(x):
-        out = x.new_empty(128, 128, dtype=torch.float32)
-        squared[(1,)](x, out, 1024)
-        return out
-
-    assert "squared" in matches(function, randn(256, 1024).sign().half())
-
-
-@triton.jit
-def widely(x_ptr, out_ptr, large: tl.int64, one: tl.int64, whole: tl.float32):
-    total = large * large // (one * 2**20 * 2**20) + (whole / 4).to(tl.float32)
-    tl.store(out_ptr + tl.arange(0, 8), tl.load(x_ptr + tl.arange(0, 8)) + total)
-
-
-@program
-def annotated_numbers():
-    assert "widely" in matches(applying(widely, 2**22, 1, 3), randn(8))
-
-
-@triton.jit
-def compared(x_ptr, out_ptr, limit, shift):
-    x = tl.load(x_ptr + tl.arange(0, 8))
-    tl.store(out_ptr + tl.arange(0, 8), tl.where(x > limit, x, limit * 3) + shift // 2**30)
-
-
-@program
-def numbers_are_typed_as_in_a_launch():
-    x = torch.full((8,), 0.1, device="cuda")  # above 0.1 in float64
-    assert "compared" in matches(applying(compared, 0.1, -(2**33)), x)
-
-    def function(x):
-        return applying(compared, x.shape[0] ** -0.5, 0)(x)[:8]
-
-    compiled = torch.compile(function, fullgraph=True, dynamic=True)
-    for size in (16, 25):
-        torch.testing.assert_close(compiled(x := randn(size)), function(x))
-
-
-@triton.jit
-def gated(x_ptr, out_ptr):
-    x = tl.load(x_ptr + tl.arange(0, 8))
-    tl.store(out_ptr + tl.arange(0, 8), tl.rsqrt(x * x + SHIFT) + renamed(x))
-
-
-@triton.jit
-def gated_twice(x_ptr, out_ptr):
-    x = tl.load(x_ptr + tl.arange(0, 8))
-    tl.store(out_ptr + tl.arange(0, 8), rsqrt(x * x + 1) + renamed(x))
-
-
-@program
-def helpers_from_another_module():
-    assert "gated" in matches(applying(gated), randn(8))
-
-
-@program
-def two_globals_of_one_name():
-    x, function = randn(8), applying(gated_twice)
-    torch.testing.assert_close(torch.compile(function)(x), function(x))
-    return "two things by `rsqrt`"
-
-
-@triton.jit
-def copy_corner(source, target):
-    target.store([0, 0], source.load([0, 0]))
-
-
-@program
-def descriptors_made_in_a_graph():
-    def function(x):
-        y = torch.zeros_like(x)
-        copy_corner[(1,)](*(TensorDescriptor.from_tensor(each, [16, 16]) for each in (x, y)))
-        return y * 2
-
-    assert "copy_corner" in matches(function, randn(32, 32))
-
-
-@program
-def a_descriptor_keeps_its_padding():
-    def function(x):
-        y = x.new_zeros(16, 16)
-        copy_corner[(1,)](TensorDescriptor.from_tensor(x, [16, 16], "nan"), TensorDescriptor.from_tensor(y, [16, 16]))
-        return y * 2
-
-    assert torch.compile(function)(randn(8, 16)).isnan().sum() == 8 * 16
-
-
-@program
-def triton_op():
-    @torch.library.triton_op("programs::scale", mutates_args=())
-    def scale(x: torch.Tensor) -> torch.Tensor:
-        assert x.is_cuda
-        out = torch.empty(x.shape, device=x.device)
-        torch.library.wrap_triton(scaled)[(triton.cdiv(x.numel(), 32),)](x, out, x.numel(), 2.0, tl.float32, 32)
-        return out
-
-    scale.register_autograd(lambda context, gradient: scale(gradient) * (2 if gradient.is_cuda else 7))
-    matches(lambda x: (y := scale(x.cos())) + y.is_cuda, randn(50, grad=True))
-
-
-@program
-def a_gradient_inside_the_graph():
-    matches(lambda x: torch.func.grad(lambda y: (y.sin() * (2 + y.is_cuda)).sum())(x), randn(4))
-
-
 @program
 def reduce_overhead():
     matches(lambda x, w: (x @ w).relu().softmax(1), randn(8, 16, grad=True), randn(16, 32), mode="reduce-overhead")
@@ -519,13 +171,11 @@ def max_autotune():
 
 @program
 def flex_attention():
-    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-
-    mask = create_block_mask(lambda b, h, row, column: row >= column, None, None, 128, 128, device="cuda")
+    mask = attention.create_block_mask(lambda b, h, row, column: row >= column, None, None, 128, 128, device="cuda")
     qkv = [randn(1, 2, 128, 16, grad=True) for _ in range(3)]
 
     def function(q, k, v):
-        return flex_attention(q, k, v, lambda score, b, h, row, column: score + (row - column) * 0.01, mask)
+        return attention.flex_attention(q, k, v, lambda score, b, h, row, column: score + (row - column) * 0.01, mask)
 
     assert any("tem" in name for name in matches(function, *qkv, tolerance=2e-2))
 
@@ -592,18 +242,66 @@ def a_failure_with_no_text_is_placed():
     return "AssertionError, in `broken_pass`"
 
 
-def failure_of(name):
-    """A program returns the reason that it should be given for running eagerly, if there is one."""
-    torch._dynamo.reset()
-    torch.manual_seed(0)
-    say_once.cache_clear()
+@program
+def a_boolean_index():
+    matches(lambda x: x[x > 0].exp().sum(), randn(9))
+
+
+@program
+def a_block_mask_is_compiled():
+    def causal(batch, head, row, column):
+        return row >= column
+
+    mask = torch.compile(attention.create_block_mask)(causal, None, None, 256, 256, device="cuda")
+    assert mask.kv_indices.is_cuda and mask.to_dense().tolist() == [[[[1, 0], [1, 1]]]]
+
+
+@program
+def flex_attention_under_autocast():
+    def function(x):
+        with torch.autocast("cuda", torch.float16):
+            return attention.flex_attention(x, x, x)
+
+    x = randn(1, 1, 128, 16)
+    assert function(x).dtype == torch.float16
+    matches(function, x, tolerance=2e-2)
+
+
+@program
+def frozen_weights():
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU()).cuda().eval()
+    with torch.no_grad(), torch._inductor.config.patch(freezing=True):
+        matches(model, randn(2, 3, 4, 4), tolerance=2e-2)
+
+
+@program
+def compiled_autograd():
+    def step(x):
+        torch.compiler.disable(torch.sin)(x * 3).sum().backward()
+
+    x = randn(4, grad=True)
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(step)(x)
+    torch.testing.assert_close(x.grad, 3 * (x * 3).cos())
+    return None if has_gpu() else "compiled autograd needs a real GPU"
+
+
+@program
+def data_parallel_with_several_buckets():
+    class Layers(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x) + x.is_cuda
+
+    model = Layers(nn.Linear(8, 600), nn.Linear(600, 600), nn.Linear(600, 600)).cuda()
+    torch.distributed.init_process_group("fake", store=fake_pg.FakeStore(), rank=0, world_size=1)
     try:
-        with contextlib.redirect_stderr(io.StringIO()) as said:
-            reason = PROGRAMS[name]()
-        assert said.getvalue().count("eagerly:") == bool(reason) and (reason or "") in said.getvalue()
-    except (Exception, pytest.fail.Exception):
-        return traceback.format_exc() + said.getvalue()
-    return ""
+        parallel, x = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1), randn(3, 8)
+        with launches() as names:
+            y = torch.compile(parallel)(x)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert names
+    torch.testing.assert_close(y, model(x))
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def emulating_cuda() -> Iterator[None]:
             replace_cuda_functions(undo)
             replace_generators(library, undo)
         register_attention(library, undo)
-        register_autocast(library)
+        register_autocast(library, undo)
         register_products(library)
         register_sums(library)
         keep_mode_alive(undo)

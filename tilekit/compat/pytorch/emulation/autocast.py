@@ -7,14 +7,16 @@ dispatcher says which ops have a rule. The lists say which rule, as those in PyT
 
 from __future__ import annotations
 
+import importlib
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 
+from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.kernels import operator_named
 from tilekit.compat.pytorch.emulation.places import is_on_gpu, tensors_in
 
@@ -97,7 +99,16 @@ def _kernel(rule: Callable[..., Any], op: Any, /, *args: Any, **kwargs: Any) -> 
         return rule(op, *args, **kwargs)
 
 
-def register_autocast(library: Any) -> None:
+def _cast_for_flex_attention(value: Any, device_type: str, dtype: Any) -> Any:
+    """Its rule is written in Python, and is told that the tensors are the CPU's."""
+    if is_on_gpu(value):
+        return _cast(value, torch.get_autocast_dtype("cuda"))
+    return torch.amp.autocast_mode._cast(value, device_type, dtype)
+
+
+def register_autocast(library: Any, undo: ExitStack) -> None:
+    flex_attention = importlib.import_module("torch._higher_order_ops.flex_attention")
+    undo.enter_context(patched(flex_attention, _autocast_cast=_cast_for_flex_attention))
     with warnings.catch_warnings(action="ignore"):  # that a kernel is being replaced
         for name in torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"):
             if rule := RULES.get(name.removeprefix("aten::").partition(".")[0]):

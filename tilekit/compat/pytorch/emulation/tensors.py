@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -49,6 +49,7 @@ _SNAPSHOT = torch._C.DispatchKey.PythonTLSSnapshot  # excluded while Python hand
 
 
 class _ThreadState(threading.local):
+    is_compiling = False
     follows_fakes = False
     is_in_subclass = False
 
@@ -221,9 +222,22 @@ def is_mode(mode: Any) -> bool:
     return mode is _MODE
 
 
+def as_compiling() -> AbstractContextManager[None]:
+    """For this thread. PyTorch 2.11 does not say this itself, nor any version of a backward graph."""
+    return patched(_this_thread, is_compiling=True)
+
+
+def is_compiling_here() -> bool:
+    """PyTorch's own flag is the whole process's, and other threads go on with real tensors meanwhile."""
+    if _this_thread.is_compiling or not torch.compiler.is_compiling():
+        return _this_thread.is_compiling
+    contexts = torch._guards.CompileContext.try_get(), torch._guards.TracingContext.try_get()
+    return any(contexts) or torch._guards.active_fake_mode() is not None
+
+
 def is_traced() -> bool:
     """Whether tensors are a tracer's, which the mode leaves alone."""
-    return torch.compiler.is_compiling() and not is_following_fakes()
+    return is_compiling_here() and not is_following_fakes()
 
 
 def sees_places() -> bool:

@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.places import any_on_gpu, cross_over, is_call_on_gpu, placed
-from tilekit.compat.pytorch.emulation.tensors import call_on, in_mode, out_of_mode
+from tilekit.compat.pytorch.emulation.tensors import call_on, in_mode, is_compiling_here, out_of_mode
 
 
 def _as_one_call(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,7 +54,8 @@ def _branching(cond: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(cond)
     def branch(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
-        if not torch.compiler.is_compiling() and _has_one_value(pred) and any_on_gpu(tree_leaves((pred, operands))):
+        is_compiling = torch.compiler.is_dynamo_compiling() or is_compiling_here()
+        if not is_compiling and _has_one_value(pred) and any_on_gpu(tree_leaves((pred, operands))):
             return (true_fn if pred else false_fn)(*operands)
         return cond(pred, true_fn, false_fn, operands)
 

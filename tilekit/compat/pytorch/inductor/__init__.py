@@ -27,7 +27,7 @@ _EVERYWHERE = {
     "torch._inductor.select_algorithm": "batches.compiling_templates_side_by_side",
 }
 _ON_THE_EMULATED_DEVICE = {
-    "torch._dynamo": "tracing.knowing_places exports.refusing_dynamo_export",
+    "torch._dynamo": "tracing.knowing_places exports.refusing_dynamo_export features.doing_without_a_gpu",
     "torch._inductor.compile_fx": "retargeting.generating_for_gpu",
     "torch.export._trace": "exports.refusing_torch_export",
 }

@@ -14,7 +14,7 @@ from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.places import CPU, GPU
 
 _OPS = {"__invert__": "bitwise_not", "contiguous": "contiguous", "copy_": "copy_"}
-_INDEXING = ("__getitem__", "__setitem__")
+_INDEXING = ("__getitem__", "__setitem__", "nonzero")
 
 
 def _through_op(method: str, op: str) -> Callable[..., Any]:
@@ -35,12 +35,12 @@ def _move(values: Any, source: Any, target: Any) -> list[Any]:
 def _by_way_of_the_cpu(method: str) -> Callable[..., Any]:
     """Indexing is no single op."""
 
-    def call(fake: Any, *args: Any) -> Any:
+    def call(fake: Any, *args: Any, **kwargs: Any) -> Any:
         if fake.fake_device != GPU:
-            return getattr(torch.Tensor, method)(fake, *args)
+            return getattr(torch.Tensor, method)(fake, *args, **kwargs)
         moved = _move((fake, args), GPU, CPU)
         try:
-            moved.append(result := getattr(torch.Tensor, method)(fake, *args))
+            moved.append(result := getattr(torch.Tensor, method)(fake, *args, **kwargs))
             return result
         finally:
             _move(moved, CPU, GPU)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,9 +12,9 @@ from torch.utils._pytree import tree_leaves
 
 from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.places import calling, known_place, placed
-from tilekit.compat.pytorch.emulation.tensors import following_fakes
+from tilekit.compat.pytorch.emulation.tensors import call_on, following_fakes, is_compiling_here
 
-_IS_PLACED = "tilekit_is_placed"
+_TARGET = "tilekit_target"  # on the function that stands for it in a node
 
 
 def tensors_of(values: Any) -> list[Any]:
@@ -33,9 +33,29 @@ def uses_gpu(graph: Any) -> bool:
 
 def draws_on_cpu(graph: Any) -> bool:
     """Whether a node takes random numbers from the CPU's generator."""
-    graphs = (each.graph for each in graph.modules() if isinstance(each, torch.fx.GraphModule))
-    calls = (node for each in graphs for node in each.nodes if node.op in ("call_function", "call_method"))
-    return any(_is_random(node.target) and not all(places_of([node])) for node in calls)
+    return any(_is_random(target) and not all(places_of([node])) for node, target in _calls_in(graph))
+
+
+def has_gradient_on_cpu(graph: Any) -> bool:
+    inputs = tensors_of([node.meta.get("example_value") for node in graph.graph.find_nodes(op="placeholder")])
+    return torch.is_grad_enabled() and any(each.requires_grad and not known_place(each) for each in inputs)
+
+
+def custom_op_on_cpu(graph: Any) -> Any:
+    """One that takes or gives a CPU tensor, and so could tell if that were moved. None if there is none."""
+    for node, target in _calls_in(graph):
+        is_op = isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
+        is_custom = is_op and not str(target).startswith(("aten.", "prims."))
+        if is_custom and not all(places_of([node, node.args, node.kwargs])):
+            return target
+    return None
+
+
+def _calls_in(graph: Any) -> Iterator[tuple[Any, Any]]:
+    for module in graph.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            if node.op in ("call_function", "call_method"):
+                yield node, getattr(node.target, _TARGET, node.target)
 
 
 def _is_random(target: Any) -> bool:
@@ -49,9 +69,13 @@ def is_higher_order(node: Any) -> bool:
     return isinstance(node.target, torch._ops.HigherOrderOperator)
 
 
-def as_compiling() -> AbstractContextManager[None]:
-    """The emulation then leaves fakes alone. PyTorch 2.11 does not say this itself, nor any of a backward graph."""
-    return patched(torch.compiler, _is_compiling_flag=True)
+def run_higher_order(op: Any, on_gpu: bool, run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Not in the mode, which the nodes of its own graphs enter. Autocast must still know where it runs."""
+    return call_on(on_gpu, run, args, kwargs) if _has_autocast_rule(op) else run(*args, **kwargs)
+
+
+def _has_autocast_rule(op: Any) -> bool:
+    return torch._C.DispatchKey.AutocastCUDA in op.py_kernels
 
 
 def following_backward_functions() -> AbstractContextManager[None]:
@@ -60,8 +84,9 @@ def following_backward_functions() -> AbstractContextManager[None]:
     their_apply = node.apply
 
     def go_back(self: Any, *gradients: Any) -> Any:
-        if self._forward_cls.__module__.startswith(("torch._higher_order_ops.", "torch._functorch.")):
-            return their_apply(self, *gradients)  # it runs graphs, whose nodes keep their own places
+        runs_placed_graphs = self._forward_cls.__module__.startswith(("torch._higher_order_ops.", "torch._functorch."))
+        if runs_placed_graphs or not is_compiling_here():
+            return their_apply(self, *gradients)
         with calling(True), following_fakes():
             return their_apply(self, *gradients)
 
@@ -72,23 +97,26 @@ def _in_place(target: Any, places: list[bool]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         for tensor, on_gpu in zip(tensors_of((args, kwargs)), places, strict=False):
             placed(tensor, on_gpu)
+        if isinstance(target, torch._ops.HigherOrderOperator):
+            return run_higher_order(target, any(places), target, args, kwargs)
         with calling(any(places)), following_fakes():
             if isinstance(target, str):
                 return getattr(args[0], target)(*args[1:], **kwargs)
             return target(*args, **kwargs)
 
     call.__name__ = call.__qualname__ = target if isinstance(target, str) else getattr(target, "__name__", "call")
-    vars(call)[_IS_PLACED] = True
+    vars(call)[_TARGET] = target
     return call
 
 
 def keep_places(graph: Any) -> None:
     """Have each node run in the emulation's mode, which knows what `device="cuda"`, `.cpu()` and autocast mean."""
     for node in graph.graph.nodes:
-        is_call = node.op in ("call_function", "call_method") and not is_higher_order(node)
+        is_left = is_higher_order(node) and not _has_autocast_rule(node.target)
+        is_call = node.op in ("call_function", "call_method") and not is_left
         is_unpacking = node.target is operator.getitem and not isinstance(
             getattr(node.args[0], "meta", {}).get("example_value"), torch.Tensor
         )
-        if is_call and not is_unpacking and not hasattr(node.target, _IS_PLACED) and places_of([node, node.args]):
+        if is_call and not is_unpacking and not hasattr(node.target, _TARGET) and places_of([node, node.args]):
             node.op, node.target = "call_function", _in_place(node.target, places_of((node.args, node.kwargs)))
     graph.recompile()

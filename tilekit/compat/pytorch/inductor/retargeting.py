@@ -20,14 +20,24 @@ from torch._subclasses import FakeTensor, fake_tensor
 from torch.utils._pytree import tree_map
 
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation.places import CPU, GPU, as_on_gpu, calling, cross_over, placed
-from tilekit.compat.pytorch.emulation.tensors import in_mode, out_of_mode
+from tilekit.compat.pytorch.emulation.places import (
+    CPU,
+    GPU,
+    as_on_gpu,
+    calling,
+    cross_over,
+    is_call_on_gpu,
+    is_on_gpu,
+    placed,
+)
+from tilekit.compat.pytorch.emulation.tensors import as_compiling, in_mode, out_of_mode
 from tilekit.compat.pytorch.inductor.fake_methods import selecting_no_device
 from tilekit.compat.pytorch.inductor.fallback import RETURNS_TO_CPU, boxed, copy_of, say_eager
 from tilekit.compat.pytorch.inductor.placed_graphs import (
-    as_compiling,
+    custom_op_on_cpu,
     draws_on_cpu,
     following_backward_functions,
+    has_gradient_on_cpu,
     keep_places,
     places_of,
     tensors_of,
@@ -41,8 +51,10 @@ _SETTINGS = {
     # A real GPU of the same name must not find these entries.
     **dict.fromkeys(["fx_graph_cache", "fx_graph_remote_cache", "autotune_local_cache"], False),
     "layout_optimization": False,  # the CPU's convolutions choose their layouts by other rules
+    "freezing": False,  # it would fold the weights by the CPU's passes
     "size_asserts": True,  # so that `_expect_layout` sees any such difference
 }
+_EXAMPLES = "val", "eager_input_vals"  # of what a node gives, and of what it takes
 # AOTAutograd has given their states the size of the CPU's generator's.
 _REPLAYING_DRAWS = rng_prims.run_and_save_rng_state, rng_prims.run_with_rng_state
 
@@ -59,8 +71,7 @@ def _retarget(graph: Any) -> None:
     for module in graph.modules():
         for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
             node.args, node.kwargs = torch.fx.node.map_aggregate((node.args, node.kwargs), _on_gpu)
-            if "val" in node.meta:
-                node.meta["val"] = tree_map(_on_gpu, node.meta["val"])
+            node.meta.update({key: tree_map(_on_gpu, node.meta[key]) for key in _EXAMPLES if key in node.meta})
         if isinstance(module, torch.fx.GraphModule):
             module.recompile()
 
@@ -115,13 +126,26 @@ def _fake_of(value: Any, fake_mode: Any) -> Any:
 
 
 def _run(compiled: Any, constants: list[Any], *inputs: Any) -> Any:
+    """The code takes every tensor for the GPU's: it drops a copy from the CPU, and reuses any buffer."""
     with calling(True), in_mode():
-        cross_over(True)  # the graph may read the CPU's tensors, and Dynamo has refused any mixture that a GPU would
-        return compiled([*inputs, *constants])
+        cross_over(True)  # Dynamo has refused any mixture that a GPU would
+        given = [*inputs, *constants]
+        seen = list(map(_seen_from_gpu, given))
+        originals = {id(alias): original for alias, original in zip(seen, given, strict=True)}
+        return [originals.get(id(each), each) for each in compiled(list(seen))]
+
+
+def _seen_from_gpu(value: Any) -> Any:
+    """A slice of a storage shares its memory, and has a mark of its own."""
+    if not isinstance(value, torch.Tensor) or is_on_gpu(value):
+        return value
+    with torch._C.DisableTorchFunction():
+        storage, layout = value.untyped_storage()[:], (value.storage_offset(), value.shape, value.stride())
+        return placed(value.data.set_(storage, *layout), True)
 
 
 def _run_eagerly(graph: Any, *inputs: Any) -> Any:
-    with calling(True), out_of_mode(), patched(rng_prims, get_device=lambda *_: GPU.type):
+    with calling(True), out_of_mode():
         results = graph(*inputs)
     placed(tensors_of(results), True)
     return results
@@ -146,9 +170,20 @@ def _returns_new_tensors(op_name: str) -> bool:
     return name != op_name and not any(each.alias_info for each in attrgetter(name)(torch.ops.aten)._schema.returns)
 
 
+def _why_it_needs_the_cpu(graph: Any) -> str | None:
+    """Other work on the CPU gives the same results on the GPU."""
+    if not all(places_of(graph.graph.output_node().args)) or has_gradient_on_cpu(graph):
+        return RETURNS_TO_CPU
+    if draws_on_cpu(graph):
+        return "it uses the emulated GPU, and draws random numbers on the CPU"
+    if op := custom_op_on_cpu(graph):
+        return f"it uses the emulated GPU, and `{op}` takes or gives a tensor on the CPU"
+    return None
+
+
 @contextmanager
 def generating_for_gpu(module: Any) -> Iterator[None]:
-    their_compile_fx = module.compile_fx
+    their_compile_fx, their_device = module.compile_fx, rng_prims.get_device
 
     def compile_fx(graph: Any, inputs: Any, *args: Any, **options: Any) -> Any:
         is_dynamos = isinstance(graph, torch.fx.GraphModule) and "inner_compile" not in options and not args
@@ -157,11 +192,8 @@ def generating_for_gpu(module: Any) -> Iterator[None]:
         if not (is_dynamos and uses_gpu(graph)):
             return their_compile_fx(graph, inputs, *args, **options)
         keep_places(graph)
-        if not all(places_of(graph.graph.output_node().args)):
-            say_eager(RETURNS_TO_CPU)
-            return graph.forward
-        if draws_on_cpu(graph):
-            say_eager("it uses the emulated GPU, and draws random numbers on the CPU")
+        if reason := _why_it_needs_the_cpu(graph):
+            say_eager(reason)
             return graph.forward
         options["config_patches"] = (options.get("config_patches") or {}) | _SETTINGS
         with calling(False), as_compiling(), torch._functorch.config.patch(enable_autograd_cache=False):
@@ -169,12 +201,16 @@ def generating_for_gpu(module: Any) -> Iterator[None]:
             with following_backward_functions():
                 return their_compile_fx(graph, inputs, inner_compile=inner, **options)
 
+    def device_of_draw(args: Any, kwargs: Any) -> Any:
+        return GPU.type if is_call_on_gpu() else their_device(args, kwargs)
+
     def first_device(*_: Any) -> int:
         return 0
 
     answers = dict.fromkeys(["get_raw_stream", "exchange_device", "maybe_exchange_device"], staticmethod(first_device))
     with ExitStack() as undo:
         undo.enter_context(patched(module, compile_fx=compile_fx))
+        undo.enter_context(patched(rng_prims, get_device=device_of_draw))
         undo.enter_context(patched(fake_tensor, init_gpu_context=first_device))
         undo.enter_context(patched(device_interface.CudaInterface, **answers))
         guards = torch._C._dynamo.guards

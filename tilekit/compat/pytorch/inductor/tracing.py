@@ -22,16 +22,32 @@ from torch._dynamo.variables import (
     optimizer,
     torch_function,
 )
-from torch._subclasses import FakeTensor
+from torch._subclasses import FakeTensor, FakeTensorMode
+from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation.places import GPU, calling, is_on_gpu, known_place, placed, placed_with
-from tilekit.compat.pytorch.emulation.tensors import following_fakes, is_following_fakes, is_mode, out_of_mode
+from tilekit.compat.pytorch.emulation.places import (
+    GPU,
+    calling,
+    is_call_on_gpu,
+    is_on_gpu,
+    known_place,
+    placed,
+    placed_with,
+)
+from tilekit.compat.pytorch.emulation.tensors import (
+    as_compiling,
+    following_fakes,
+    is_following_fakes,
+    is_mode,
+    out_of_mode,
+)
 from tilekit.compat.pytorch.inductor.fallback import say_eager
 from tilekit.compat.pytorch.inductor.placed_graphs import (
-    as_compiling,
     is_higher_order,
     keep_places,
+    run_higher_order,
     tensors_of,
     uses_gpu,
 )
@@ -97,8 +113,8 @@ def _marking_results(run: Callable[..., Any]) -> Callable[..., Any]:
         given = tensors_of((args, kwargs))
         _settle(given, seen)
         with calling(any(map(is_on_gpu, given))):
-            if is_higher_order(node):  # the nodes of its own graphs enter the mode
-                result = run(output, node, args, kwargs, module)
+            if is_higher_order(node):
+                result = run_higher_order(node.target, is_call_on_gpu(), run, (output, node, args, kwargs, module), {})
                 _settle(tensors_of(result), seen)
             else:
                 with following_fakes():
@@ -163,6 +179,17 @@ def _answering_for_fakes(device: property) -> property:
     return property(ask, device.fset)
 
 
+def _dispatching_out_of_mode(tracer: Any) -> AbstractContextManager[None]:
+    """A few of PyTorch's functions, such as the one behind `x.data`, ask no mode and so do not suspend it."""
+    their_dispatch = tracer.__torch_dispatch__
+
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        with out_of_mode() if is_following_fakes() else nullcontext():
+            return their_dispatch(*args, **kwargs)
+
+    return patched(tracer, __torch_dispatch__=dispatch)
+
+
 @contextmanager
 def _passing_over_the_mode() -> Iterator[None]:
     """Dynamo would trace the emulation's mode at every op, only to find that it passes the op on."""
@@ -213,11 +240,13 @@ def knowing_places(dynamo: Any) -> Iterator[None]:
         patched(TensorVariable, specialize=describe, method_attr_is_cpu=_is_cpu),
         patched(FakeTensor, device=_answering_for_fakes(FakeTensor.device)),
         # `module.cuda()` changes no dictionary, and Dynamo would then skip the guards on its parameters.
-        dynamo.config.patch(skip_tensor_guards_with_matching_dict_tags=False),
+        # `config.patch` would hold for this thread alone.
+        patched(dynamo.config._config["skip_tensor_guards_with_matching_dict_tags"], default=False),
         _running_in_mode(optimizer.OptimizerVariable, "_set_capturable", "call_method"),
         _running_in_mode(functions, "invoke_and_store_as_constant"),
         _running_in_mode(nn_module, "initialize_lazy_module"),
         patched(torch.autograd, _engine_run_backward=_unfollowed(torch.autograd._engine_run_backward)),
+        *map(_dispatching_out_of_mode, (FakeTensorMode, FunctionalTensorMode, ProxyTorchDispatchMode)),
         _passing_over_the_mode(),
         _handing_graphs_on(),
     ]
