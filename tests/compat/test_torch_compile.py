@@ -50,6 +50,7 @@ QUICK = [
     "descriptors_made_in_a_graph",
     "random_numbers_from_the_cpu",
     "a_checkpoint_draws_the_same_numbers_again",
+    "attention_in_a_checkpoint",
     "triton_op",
     "a_transformer_trains",
     "a_library_lays_out_its_result_otherwise",

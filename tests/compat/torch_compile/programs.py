@@ -149,6 +149,15 @@ def a_checkpoint_draws_the_same_numbers_again():
 
 
 @program
+def attention_in_a_checkpoint():
+    def block(x):
+        return F.scaled_dot_product_attention(x, x.cos(), x.sin(), is_causal=True).tanh()
+
+    x = randn(1, 2, 16, 16, grad=True)
+    matches(lambda x: torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False), x, tolerance=1e-3)
+
+
+@program
 def convolution_and_checkpoint():
     def function(x, w):
         y = F.max_pool2d(F.conv2d(x, w, padding=1).relu(), 2)

@@ -38,7 +38,9 @@ def draws_on_cpu(graph: Any) -> bool:
 
 def has_gradient_on_cpu(graph: Any) -> bool:
     inputs = tensors_of([node.meta.get("example_value") for node in graph.graph.find_nodes(op="placeholder")])
-    return torch.is_grad_enabled() and any(each.requires_grad and not known_place(each) for each in inputs)
+    results = tensors_of([node.meta.get("example_value") for node in graph.graph.output_node().all_input_nodes])
+    goes_back = torch.is_grad_enabled() and any(each.requires_grad for each in results)
+    return goes_back and any(each.requires_grad and not known_place(each) for each in inputs)
 
 
 def custom_op_on_cpu(graph: Any) -> Any:

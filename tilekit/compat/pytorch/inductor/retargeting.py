@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -181,6 +181,12 @@ def _why_it_needs_the_cpu(graph: Any) -> str | None:
     return None
 
 
+def _attention_draws_nothing() -> AbstractContextManager[None]:
+    """The CPU's fused attention has no dropout, but is tagged as random, so a checkpoint would replay its draws."""
+    op = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+    return patched(op, _tags=[tag for tag in op.tags if tag != torch.Tag.nondeterministic_seeded])
+
+
 @contextmanager
 def generating_for_gpu(module: Any) -> Iterator[None]:
     their_compile_fx, their_device = module.compile_fx, rng_prims.get_device
@@ -211,6 +217,7 @@ def generating_for_gpu(module: Any) -> Iterator[None]:
     with ExitStack() as undo:
         undo.enter_context(patched(module, compile_fx=compile_fx))
         undo.enter_context(patched(rng_prims, get_device=device_of_draw))
+        undo.enter_context(_attention_draws_nothing())
         undo.enter_context(patched(fake_tensor, init_gpu_context=first_device))
         undo.enter_context(patched(device_interface.CudaInterface, **answers))
         guards = torch._C._dynamo.guards
