@@ -689,3 +689,15 @@ def test_graphed_callables_train_as_the_module_does():
 def test_printing_names_the_device(expression, text):
     value = eval(expression)
     assert str(value) == repr(value) == f"{value}" == text
+
+
+@pytest.mark.filterwarnings("ignore:.*(nested tensors|torch.jit.script)")
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_an_encoder_leaves_padded_positions_out(device):
+    encoder = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(16, 2, 16, batch_first=True), 1)
+    x, padding = torch.randn(2, 3, 16, device=device), torch.tensor([[0, 0, 1], [0, 0, 0]], device=device).bool()
+    whole = encoder.to(device).eval()(x, src_key_padding_mask=padding)
+    with torch.no_grad():
+        for each in (encoder, torch.jit.script(encoder)):
+            result = each(x, src_key_padding_mask=padding)
+            torch.testing.assert_close(result, whole * ~padding[..., None], atol=1e-4, rtol=1e-4)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 
@@ -20,3 +22,10 @@ def patched(owner: Any, /, **replacements: Any) -> Iterator[None]:
                 setattr(owner, name, before[name])
             else:
                 delattr(owner, name)
+
+
+def view_of(module: ModuleType, /, **replacements: Any) -> ModuleType:
+    """A module that is `module` but for these names, for one importer to be given in its place."""
+    view = ModuleType(module.__name__)
+    vars(view).update(replacements, __getattr__=partial(getattr, module))
+    return view

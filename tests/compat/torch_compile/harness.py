@@ -7,6 +7,7 @@ import traceback
 
 import pytest
 import torch
+from torch.testing._internal.distributed import fake_pg
 from torch.utils._pytree import tree_leaves
 
 from tilekit.compat.notices import say_once
@@ -29,6 +30,15 @@ def launches():
     names = []
     with intercept(lambda launch: (names.append(launch.name), launch.run())):
         yield names
+
+
+@contextlib.contextmanager
+def one_process():
+    torch.distributed.init_process_group("fake", store=fake_pg.FakeStore(), rank=0, world_size=1)
+    try:
+        yield
+    finally:
+        torch.distributed.destroy_process_group()
 
 
 def outcome(function, args):

@@ -3,8 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
-from harness import launches, matches, program, randn
+import torch.nn.functional as F
+from harness import launches, matches, one_process, program, randn
 from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Shard
 
 from tilekit.runtime.backends import has_gpu
 
@@ -147,12 +151,58 @@ def inputs_from_the_cpu():
 
 
 @program
+def a_host_buffer_that_is_refilled():
+    def moved(w, batch):
+        return w * batch.cuda()
+
+    def copied(w, batch):
+        return w * torch.empty(4, device="cuda").copy_(batch)
+
+    for function in (moved, copied):
+        w, staging, loss, compiled = randn(4, grad=True), torch.zeros(4), 0, torch.compile(function, fullgraph=True)
+        for value in (1, 2):
+            staging.numpy()[:] = value
+            loss = loss + compiled(w, staging).sum()
+        loss.backward()
+        assert w.grad.tolist() == [3] * 4
+
+
+@program
+def a_draw_on_the_cpu_inside_a_function():
+    x, compiled = randn(4), torch.compile(lambda x: x + F.gumbel_softmax(torch.zeros(4)).cuda())
+    state, gpus_state, first = torch.get_rng_state(), torch.cuda.get_rng_state(), compiled(x)
+    torch.set_rng_state(state)
+    assert first.equal(compiled(x)) and torch.cuda.get_rng_state().equal(gpus_state)
+    return None if has_gpu() else "draws random numbers on the CPU"
+
+
+@program
+def a_product_of_integers_on_the_cpu():
+    result = torch.compile(lambda x, hops: x + (hops @ hops).cuda())(randn(8, 8) * 0, torch.ones(8, 8).long())
+    assert result.unique().tolist() == [8]
+    return None if has_gpu() else "integers on the CPU"
+
+
+@program
+def distributed_tensors():
+    with one_process():
+        mesh = init_device_mesh("cuda", (1,))
+        x = DTensor.from_local(torch.ones(4, device="cuda"), mesh, [Shard(0)])
+        with launches() as names:
+            y = torch.compile(lambda x: x * (2 if x.is_cuda else 3))(x)
+        assert names and y.is_cuda and y.to_local().tolist() == [2] * 4
+        model = fully_shard(nn.Linear(4, 4).cuda(), mesh=mesh)
+        model(torch.ones(2, 4, device="cuda")).sum().backward()
+        assert model.bias.grad.is_cuda and model.bias.grad.to_local().tolist() == [2] * 4
+
+
+@program
 def a_gradient_for_the_cpu():
     weights, places = torch.ones(4, requires_grad=True) * 2, []
     weights.register_hook(lambda gradient: places.append(gradient.device.type))
     torch.compile(lambda x, weights: x * weights.cuda())(randn(4), weights).sum().backward()
     assert places == ["cpu"]
-    return "returns a tensor on the CPU"
+    return "returns a tensor on the CPU" if has_gpu() else "takes a CPU tensor that requires a gradient"
 
 
 @program

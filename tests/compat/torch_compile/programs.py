@@ -13,10 +13,9 @@ import places  # noqa: F401
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import PROGRAMS, failure_of, launches, matches, program, randn
+from harness import PROGRAMS, failure_of, launches, matches, one_process, program, randn
 from torch import nn
 from torch.nn.attention import flex_attention as attention
-from torch.testing._internal.distributed import fake_pg
 
 from tilekit.errors import TilekitError
 from tilekit.inspection.source import SourceFiles
@@ -133,6 +132,13 @@ def dropout():
     y.sum().backward()
     assert names and 0.2 < (y == 0).float().mean() < 0.3 and not torch.equal(y, compiled(x))
     torch.testing.assert_close(x.grad, y.detach())
+
+
+@program
+def dropout_of_channels():
+    with launches() as names:
+        y = torch.compile(nn.Dropout2d(0.5), fullgraph=True)(torch.ones(20, 20, 2, 2, device="cuda"))
+    assert names and y.unique().tolist() == [0, 2] and y.amin((2, 3)).equal(y.amax((2, 3))) and 0.7 < y.mean() < 1.3
 
 
 @program
@@ -302,13 +308,10 @@ def data_parallel_with_several_buckets():
             return super().forward(x) + x.is_cuda
 
     model = Layers(nn.Linear(8, 600), nn.Linear(600, 600), nn.Linear(600, 600)).cuda()
-    torch.distributed.init_process_group("fake", store=fake_pg.FakeStore(), rank=0, world_size=1)
-    try:
+    with one_process():
         parallel, x = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1), randn(3, 8)
         with launches() as names:
             y = torch.compile(parallel)(x)
-    finally:
-        torch.distributed.destroy_process_group()
     assert names
     torch.testing.assert_close(y, model(x))
 

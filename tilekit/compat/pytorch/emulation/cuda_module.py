@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from tilekit.compat.patches import patched
+from tilekit.compat.patches import patched, view_of
 from tilekit.compat.pytorch.emulation import graphs, streams
 from tilekit.compat.pytorch.emulation.places import restored_to, saved_location, select
 from tilekit.runtime.devices import emulated_device
@@ -134,7 +134,8 @@ def replace_cuda_functions(undo: ExitStack) -> None:
         undo.enter_context(patched(owner, CUDAGraph=graphs.CUDAGraph, graph=graphs.graph))
         undo.enter_context(patched(owner, is_current_stream_capturing=graphs.is_capturing))
         undo.enter_context(patched(owner, graph_pool_handle=graphs.pool_handle))
-    undo.enter_context(patched(torch.cuda.graphs, torch=graphs.TorchForWarmUps()))
+    # It warms up on unwritten gradients, which is no fault to report.
+    undo.enter_context(patched(torch.cuda.graphs, torch=view_of(torch, empty_like=torch.zeros_like)))
     undo.enter_context(patched(torch.cuda.nvtx, **dict.fromkeys(["mark", "range_pop", "range_push"], _giving(0))))
     undo.enter_context(patched(torch.backends.cudnn, is_acceptable=_giving(False)))
     is_amds = emulated_device().kind.backend == "hip"  # libraries ask this of PyTorch, to choose their warps

@@ -100,13 +100,6 @@ class _Capture(TorchDispatchMode):  # type: ignore[misc]
             launch.run()
 
 
-class TorchForWarmUps:
-    """`torch` as `make_graphed_callables` sees it. It warms up on unwritten gradients, which is no fault to report."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(torch, "zeros_like" if name == "empty_like" else name)
-
-
 def pool_handle() -> tuple[int, int]:
     return 0, 0
 

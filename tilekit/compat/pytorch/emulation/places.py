@@ -61,6 +61,8 @@ def _marks(tensor: Any) -> dict[str, Any]:
     with torch._C.DisableTorchFunction():
         if not tensor.is_cpu:
             return {PLACE_MARK: False}
+        if type(tensor) is not torch.Tensor:  # a DTensor is made in C++, out of sight
+            tensor = getattr(tensor, "_local_tensor", tensor)
         while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
             tensor = torch._C._functorch.get_unwrapped(tensor)
         try:

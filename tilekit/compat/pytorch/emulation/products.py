@@ -22,8 +22,13 @@ def _product(name: str, *args: Any, out: Any = None, **scales: Any) -> Any:
     return result if out is None else out.resize_(result.shape).copy_(result)
 
 
+def is_integer_product(op: Any, args: Any) -> bool:
+    is_product = op.namespace == "aten" and op.overloadpacket.__name__ in _OF_FLOATS_ONLY
+    return is_product and not (args[0].is_floating_point() or args[0].is_complex())
+
+
 def _refusing_integers(op: Any, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if not (args[0].is_floating_point() or args[0].is_complex()) and args[0].numel() and args[1].numel():
+    if is_integer_product(op, args) and args[0].numel() and args[1].numel():
         kind = args[0].type().removeprefix("torch.").removesuffix("Tensor")
         raise NotImplementedError(f"\"{op.overloadpacket.__name__}_cuda\" not implemented for '{kind}'")
     return run(*args, **kwargs)

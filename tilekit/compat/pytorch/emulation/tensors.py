@@ -20,6 +20,7 @@ from torch.utils._pytree import tree_leaves
 from tilekit.compat.notices import say_once
 from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.autocast import by_cudas_rules
+from tilekit.compat.pytorch.emulation.crossings import crossed
 from tilekit.compat.pytorch.emulation.graphs import refuse_in_capture
 from tilekit.compat.pytorch.emulation.mixing import mixed_call_is_on_gpu, name_of
 from tilekit.compat.pytorch.emulation.places import (
@@ -108,6 +109,8 @@ def _computed(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return result
     name = name_of(func)
     on_gpu = mixed_call_is_on_gpu(name, args, kwargs)
+    if name in ("copy_", "__setitem__"):
+        args = [crossed(each, on_gpu) for each in args]
     result = call_on(on_gpu, func, args, kwargs)
     if name.startswith("_foreach_") and isinstance(args[0], list | tuple):
         for each, source in zip(result or (), args[0], strict=False):

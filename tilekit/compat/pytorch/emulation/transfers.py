@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from tilekit.compat.pytorch.emulation.crossings import crossed
 from tilekit.compat.pytorch.emulation.graphs import is_capturing, one_hot, refuse_in_capture
 from tilekit.compat.pytorch.emulation.histograms import histc
 from tilekit.compat.pytorch.emulation.places import (
@@ -42,7 +43,7 @@ def moved(tensor: Any, on_gpu: bool, *args: Any, **kwargs: Any) -> Any:
         result = _copied_to(converted, on_gpu) if converted.is_cpu else converted
     else:
         with calling(is_capturing()):
-            result = tensor.to(*args, **kwargs)
+            result = crossed(tensor, on_gpu).to(*args, **kwargs)
             result = placed(tensor.to(tensor.dtype, copy=True) if result is tensor else result, on_gpu)
     if result.grad_fn is not None:
         result.grad_fn.register_hook(lambda gradients, _: _sent_back(gradients[0], was_on_gpu))

@@ -31,40 +31,12 @@ def uses_gpu(graph: Any) -> bool:
     return any(places_of(list(graph.graph.nodes)))
 
 
-def draws_on_cpu(graph: Any) -> bool:
-    """Whether a node takes random numbers from the CPU's generator."""
-    return any(_is_random(target) and not all(places_of([node])) for node, target in _calls_in(graph))
-
-
-def has_gradient_on_cpu(graph: Any) -> bool:
-    inputs = tensors_of([node.meta.get("example_value") for node in graph.graph.find_nodes(op="placeholder")])
-    results = tensors_of([node.meta.get("example_value") for node in graph.graph.output_node().all_input_nodes])
-    goes_back = torch.is_grad_enabled() and any(each.requires_grad for each in results)
-    return goes_back and any(each.requires_grad and not known_place(each) for each in inputs)
-
-
-def custom_op_on_cpu(graph: Any) -> Any:
-    """One that takes or gives a CPU tensor, and so could tell if that were moved. None if there is none."""
-    for node, target in _calls_in(graph):
-        is_op = isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
-        is_custom = is_op and not str(target).startswith(("aten.", "prims."))
-        if is_custom and not all(places_of([node, node.args, node.kwargs])):
-            return target
-    return None
-
-
-def _calls_in(graph: Any) -> Iterator[tuple[Any, Any]]:
+def calls_in(graph: Any) -> Iterator[tuple[Any, Any]]:
+    """Each node that calls something, in subgraphs too, with the function that Dynamo gave it."""
     for module in graph.modules():
         for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
             if node.op in ("call_function", "call_method"):
                 yield node, getattr(node.target, _TARGET, node.target)
-
-
-def _is_random(target: Any) -> bool:
-    name = target if isinstance(target, str) else getattr(target, "__name__", "")
-    op = getattr(torch.ops.aten, name.partition(".")[0], None)
-    overloads = [getattr(op, each) for each in op.overloads()] if isinstance(op, torch._ops.OpOverloadPacket) else ()
-    return any(torch.Tag.nondeterministic_seeded in each.tags for each in overloads)
 
 
 def is_higher_order(node: Any) -> bool:

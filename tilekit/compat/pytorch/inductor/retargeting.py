@@ -20,6 +20,7 @@ from torch._subclasses import FakeTensor, fake_tensor
 from torch.utils._pytree import tree_map
 
 from tilekit.compat.patches import patched
+from tilekit.compat.pytorch.emulation.crossings import crossing
 from tilekit.compat.pytorch.emulation.places import (
     CPU,
     GPU,
@@ -31,13 +32,11 @@ from tilekit.compat.pytorch.emulation.places import (
     placed,
 )
 from tilekit.compat.pytorch.emulation.tensors import as_compiling, in_mode, out_of_mode
+from tilekit.compat.pytorch.inductor.cpu_work import why_it_needs_the_cpu
 from tilekit.compat.pytorch.inductor.fake_methods import selecting_no_device
-from tilekit.compat.pytorch.inductor.fallback import RETURNS_TO_CPU, boxed, copy_of, say_eager
+from tilekit.compat.pytorch.inductor.fallback import boxed, copy_of, say_eager
 from tilekit.compat.pytorch.inductor.placed_graphs import (
-    custom_op_on_cpu,
-    draws_on_cpu,
     following_backward_functions,
-    has_gradient_on_cpu,
     keep_places,
     places_of,
     tensors_of,
@@ -70,6 +69,8 @@ def _on_gpu(value: Any) -> Any:
 def _retarget(graph: Any) -> None:
     for module in graph.modules():
         for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            if node.target is crossing():
+                node.target = torch.ops.aten.clone.default
             node.args, node.kwargs = torch.fx.node.map_aggregate((node.args, node.kwargs), _on_gpu)
             node.meta.update({key: tree_map(_on_gpu, node.meta[key]) for key in _EXAMPLES if key in node.meta})
         if isinstance(module, torch.fx.GraphModule):
@@ -170,15 +171,19 @@ def _returns_new_tensors(op_name: str) -> bool:
     return name != op_name and not any(each.alias_info for each in attrgetter(name)(torch.ops.aten)._schema.returns)
 
 
-def _why_it_needs_the_cpu(graph: Any) -> str | None:
-    """Other work on the CPU gives the same results on the GPU."""
-    if not all(places_of(graph.graph.output_node().args)) or has_gradient_on_cpu(graph):
-        return RETURNS_TO_CPU
-    if draws_on_cpu(graph):
-        return "it uses the emulated GPU, and draws random numbers on the CPU"
-    if op := custom_op_on_cpu(graph):
-        return f"it uses the emulated GPU, and `{op}` takes or gives a tensor on the CPU"
-    return None
+def _bernoulli(like: Any, p: float = 0.5, *, generator: None = None) -> Any:
+    """Inductor has no lowering of it, and PyTorch's decomposition declines the CPU's tensors."""
+    return torch.rand_like(like, dtype=torch.float32).lt(p).to(like.dtype)
+
+
+def _decomposing_for_gpu(module: Any) -> AbstractContextManager[None]:
+    their_table = module.select_decomp_table
+
+    def table() -> dict[Any, Any]:
+        found = their_table()
+        return {op: _bernoulli if op is torch.ops.aten.bernoulli.p else each for op, each in found.items()}
+
+    return patched(module, select_decomp_table=table)
 
 
 def _attention_draws_nothing() -> AbstractContextManager[None]:
@@ -198,13 +203,13 @@ def generating_for_gpu(module: Any) -> Iterator[None]:
         if not (is_dynamos and uses_gpu(graph)):
             return their_compile_fx(graph, inputs, *args, **options)
         keep_places(graph)
-        if reason := _why_it_needs_the_cpu(graph):
+        if reason := why_it_needs_the_cpu(graph):
             say_eager(reason)
             return graph.forward
         options["config_patches"] = (options.get("config_patches") or {}) | _SETTINGS
         with calling(False), as_compiling(), torch._functorch.config.patch(enable_autograd_cache=False):
             inner = partial(_compile_for_gpu, module.compile_fx_inner)
-            with following_backward_functions():
+            with following_backward_functions(), _decomposing_for_gpu(module):
                 return their_compile_fx(graph, inputs, inner_compile=inner, **options)
 
     def device_of_draw(args: Any, kwargs: Any) -> Any:

@@ -43,6 +43,7 @@ from tilekit.compat.pytorch.emulation.tensors import (
     is_mode,
     out_of_mode,
 )
+from tilekit.compat.pytorch.inductor.cpu_work import note_op
 from tilekit.compat.pytorch.inductor.fallback import say_eager
 from tilekit.compat.pytorch.inductor.placed_graphs import (
     is_higher_order,
@@ -183,9 +184,12 @@ def _dispatching_out_of_mode(tracer: Any) -> AbstractContextManager[None]:
     """A few of PyTorch's functions, such as the one behind `x.data`, ask no mode and so do not suspend it."""
     their_dispatch = tracer.__torch_dispatch__
 
-    def dispatch(*args: Any, **kwargs: Any) -> Any:
-        with out_of_mode() if is_following_fakes() else nullcontext():
-            return their_dispatch(*args, **kwargs)
+    def dispatch(self: Any, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not is_following_fakes():
+            return their_dispatch(self, op, types, args, kwargs or {})
+        with out_of_mode():
+            note_op(op, args)
+            return their_dispatch(self, op, types, args, kwargs or {})
 
     return patched(tracer, __torch_dispatch__=dispatch)
 
