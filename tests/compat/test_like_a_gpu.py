@@ -701,3 +701,9 @@ def test_an_encoder_leaves_padded_positions_out(device):
         for each in (encoder, torch.jit.script(encoder)):
             result = each(x, src_key_padding_mask=padding)
             torch.testing.assert_close(result, whole * ~padding[..., None], atol=1e-4, rtol=1e-4)
+
+
+def test_a_tensor_moves_inside_torch_func():
+    batch = c(4) * 3
+    gradient = torch.func.grad(lambda w: (w * batch.cuda()).sum())(g(4))
+    assert gradient.is_cuda and gradient.tolist() == [3] * 4 and not batch.is_cuda

@@ -158,13 +158,19 @@ def a_host_buffer_that_is_refilled():
     def copied(w, batch):
         return w * torch.empty(4, device="cuda").copy_(batch)
 
-    for function in (moved, copied):
+    def mapped(w, batch):
+        return torch.vmap(moved)(w, batch)
+
+    def differentiated(w, batch):
+        return torch.func.grad(lambda w: moved(w * w / 2, batch).sum())(w)
+
+    for function in (moved, copied, mapped, differentiated):
         w, staging, loss, compiled = randn(4, grad=True), torch.zeros(4), 0, torch.compile(function, fullgraph=True)
         for value in (1, 2):
             staging.numpy()[:] = value
             loss = loss + compiled(w, staging).sum()
         loss.backward()
-        assert w.grad.tolist() == [3] * 4
+        assert w.grad.tolist() == [3] * 4, function
 
 
 @program

@@ -12,9 +12,9 @@ from contextlib import ExitStack, contextmanager
 import torch
 
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation import crossings
 from tilekit.compat.pytorch.emulation.attention import register_attention
 from tilekit.compat.pytorch.emulation.autocast import register_autocast
+from tilekit.compat.pytorch.emulation.crossings import register_crossing
 from tilekit.compat.pytorch.emulation.cuda_module import replace_cuda_functions
 from tilekit.compat.pytorch.emulation.early_imports import updating_early_imports
 from tilekit.compat.pytorch.emulation.fast_paths import keep_fast_paths
@@ -48,9 +48,7 @@ def emulating_cuda() -> Iterator[None]:
         register_autocast(library, undo)
         register_products(library)
         register_sums(library)
-        own = torch.library.Library(crossings.NAMESPACE, "DEF")
-        undo.callback(own._destroy)
-        crossings.register_crossing(own)
+        register_crossing(undo)
         keep_fast_paths(undo)
         keep_mode_alive(undo)
         follow_subclasses(undo)

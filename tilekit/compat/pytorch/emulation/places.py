@@ -56,6 +56,13 @@ def are_places_certain() -> bool:
     return not _call.is_guessing
 
 
+def unwrapped(tensor: Any) -> Any:
+    """From the wrappers of `torch.func`."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
 def _marks(tensor: Any) -> dict[str, Any]:
     """Those of the storage. A tensor whose memory is not the host's has no place to remember."""
     with torch._C.DisableTorchFunction():
@@ -63,8 +70,7 @@ def _marks(tensor: Any) -> dict[str, Any]:
             return {PLACE_MARK: False}
         if type(tensor) is not torch.Tensor:  # a DTensor is made in C++, out of sight
             tensor = getattr(tensor, "_local_tensor", tensor)
-        while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-            tensor = torch._C._functorch.get_unwrapped(tensor)
+        tensor = unwrapped(tensor)
         try:
             holder = tensor.untyped_storage()
         except RuntimeError:

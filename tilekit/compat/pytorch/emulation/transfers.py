@@ -22,6 +22,7 @@ from tilekit.compat.pytorch.emulation.places import (
     pinned,
     placed,
     placed_with,
+    unwrapped,
 )
 
 _Tensor = torch.Tensor
@@ -44,7 +45,8 @@ def moved(tensor: Any, on_gpu: bool, *args: Any, **kwargs: Any) -> Any:
     else:
         with calling(is_capturing()):
             result = crossed(tensor, on_gpu).to(*args, **kwargs)
-            result = placed(tensor.to(tensor.dtype, copy=True) if result is tensor else result, on_gpu)
+            is_same = unwrapped(result) is unwrapped(tensor)
+            result = placed(tensor.to(tensor.dtype, copy=True) if is_same else result, on_gpu)
     if result.grad_fn is not None:
         result.grad_fn.register_hook(lambda gradients, _: _sent_back(gradients[0], was_on_gpu))
     return result if on_gpu or is_blocking else pinned(result)
