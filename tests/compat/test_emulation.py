@@ -13,7 +13,8 @@ import torch.utils.checkpoint
 import tilekit
 import tilekit.language as tl
 from tilekit.compat.notices import say_once
-from tilekit.compat.pytorch.emulation import autocast, emulating_cuda
+from tilekit.compat.pytorch.emulation import emulating_cuda
+from tilekit.compat.pytorch.emulation.ops import autocast
 
 pytestmark = pytest.mark.skipif(torch.cuda.device_count() > 0, reason="there is a real GPU")
 

@@ -12,20 +12,20 @@ from contextlib import ExitStack, contextmanager
 import torch
 
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation.attention import register_attention
-from tilekit.compat.pytorch.emulation.autocast import register_autocast
 from tilekit.compat.pytorch.emulation.crossings import register_crossing
-from tilekit.compat.pytorch.emulation.cuda_module import replace_cuda_functions
-from tilekit.compat.pytorch.emulation.early_imports import updating_early_imports
-from tilekit.compat.pytorch.emulation.fast_paths import keep_fast_paths
-from tilekit.compat.pytorch.emulation.generators import replace_generators
+from tilekit.compat.pytorch.emulation.cuda.early_imports import updating_early_imports
+from tilekit.compat.pytorch.emulation.cuda.functions import replace_cuda_functions
+from tilekit.compat.pytorch.emulation.cuda.generators import replace_generators
 from tilekit.compat.pytorch.emulation.launches import check_launch
+from tilekit.compat.pytorch.emulation.ops.attention import register_attention
+from tilekit.compat.pytorch.emulation.ops.autocast import register_autocast
+from tilekit.compat.pytorch.emulation.ops.fast_paths import keep_fast_paths
+from tilekit.compat.pytorch.emulation.ops.products import register_products
+from tilekit.compat.pytorch.emulation.ops.sums import register_sums
 from tilekit.compat.pytorch.emulation.places import PLACE_MARK
 from tilekit.compat.pytorch.emulation.printing import name_device_in_print
-from tilekit.compat.pytorch.emulation.products import register_products
 from tilekit.compat.pytorch.emulation.reentry import keep_mode_alive
 from tilekit.compat.pytorch.emulation.subclasses import follow_subclasses
-from tilekit.compat.pytorch.emulation.sums import register_sums
 from tilekit.compat.pytorch.emulation.tensors import in_mode
 from tilekit.compat.pytorch.emulation.tracing import allow_tracing
 from tilekit.runtime.backends import interpret

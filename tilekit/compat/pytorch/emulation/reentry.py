@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation.operators import registering_for_host
+from tilekit.compat.pytorch.emulation.ops.operators import registering_for_host
 from tilekit.compat.pytorch.emulation.places import (
     CPU,
     any_on_gpu,

@@ -19,10 +19,10 @@ from torch.utils._pytree import tree_leaves
 
 from tilekit.compat.notices import say_once
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation.autocast import by_cudas_rules
 from tilekit.compat.pytorch.emulation.crossings import crossed
-from tilekit.compat.pytorch.emulation.graphs import refuse_in_capture
+from tilekit.compat.pytorch.emulation.cuda.graphs import refuse_in_capture
 from tilekit.compat.pytorch.emulation.mixing import mixed_call_is_on_gpu, name_of
+from tilekit.compat.pytorch.emulation.ops.autocast import by_cudas_rules
 from tilekit.compat.pytorch.emulation.places import (
     CPU,
     any_on_gpu,

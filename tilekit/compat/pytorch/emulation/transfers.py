@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from tilekit.compat.pytorch.emulation.crossings import crossed
-from tilekit.compat.pytorch.emulation.graphs import is_capturing, one_hot, refuse_in_capture
-from tilekit.compat.pytorch.emulation.histograms import histc
+from tilekit.compat.pytorch.emulation.cuda.graphs import is_capturing, one_hot, refuse_in_capture
+from tilekit.compat.pytorch.emulation.ops.histograms import histc
 from tilekit.compat.pytorch.emulation.places import (
     CPU,
     GPU,

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch._dynamo.utils import get_current_node
 
+from tilekit.compat.pytorch.emulation.ops.products import is_integer_product
 from tilekit.compat.pytorch.emulation.places import is_call_on_gpu, known_place
-from tilekit.compat.pytorch.emulation.products import is_integer_product
 from tilekit.compat.pytorch.inductor.fallback import RETURNS_TO_CPU
 from tilekit.compat.pytorch.inductor.placed_graphs import calls_in, places_of, tensors_of
 

@@ -31,10 +31,15 @@ def uses_gpu(graph: Any) -> bool:
     return any(places_of(list(graph.graph.nodes)))
 
 
+def graphs_in(graph: Any) -> list[Any]:
+    """Itself, and those of its higher-order ops."""
+    return [each for each in graph.modules() if isinstance(each, torch.fx.GraphModule)]
+
+
 def calls_in(graph: Any) -> Iterator[tuple[Any, Any]]:
     """Each node that calls something, in subgraphs too, with the function that Dynamo gave it."""
-    for module in graph.modules():
-        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+    for module in graphs_in(graph):
+        for node in module.graph.nodes:
             if node.op in ("call_function", "call_method"):
                 yield node, getattr(node.target, _TARGET, node.target)
 
@@ -43,13 +48,9 @@ def is_higher_order(node: Any) -> bool:
     return isinstance(node.target, torch._ops.HigherOrderOperator)
 
 
-def run_higher_order(op: Any, on_gpu: bool, run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Not in the mode, which the nodes of its own graphs enter. Autocast must still know where it runs."""
-    return call_on(on_gpu, run, args, kwargs) if _has_autocast_rule(op) else run(*args, **kwargs)
-
-
-def _has_autocast_rule(op: Any) -> bool:
-    return torch._C.DispatchKey.AutocastCUDA in op.py_kernels
+def has_autocast_rule(node: Any) -> bool:
+    """Whether it is a higher-order op that has one. That must know its place, though the op runs out of the mode."""
+    return is_higher_order(node) and torch._C.DispatchKey.AutocastCUDA in node.target.py_kernels
 
 
 def following_backward_functions() -> AbstractContextManager[None]:
@@ -72,7 +73,7 @@ def _in_place(target: Any, places: list[bool]) -> Callable[..., Any]:
         for tensor, on_gpu in zip(tensors_of((args, kwargs)), places, strict=False):
             placed(tensor, on_gpu)
         if isinstance(target, torch._ops.HigherOrderOperator):
-            return run_higher_order(target, any(places), target, args, kwargs)
+            return call_on(any(places), target, args, kwargs)
         with calling(any(places)), following_fakes():
             if isinstance(target, str):
                 return getattr(args[0], target)(*args[1:], **kwargs)
@@ -86,7 +87,7 @@ def _in_place(target: Any, places: list[bool]) -> Callable[..., Any]:
 def keep_places(graph: Any) -> None:
     """Have each node run in the emulation's mode, which knows what `device="cuda"`, `.cpu()` and autocast mean."""
     for node in graph.graph.nodes:
-        is_left = is_higher_order(node) and not _has_autocast_rule(node.target)
+        is_left = is_higher_order(node) and not has_autocast_rule(node)
         is_call = node.op in ("call_function", "call_method") and not is_left
         is_unpacking = node.target is operator.getitem and not isinstance(
             getattr(node.args[0], "meta", {}).get("example_value"), torch.Tensor

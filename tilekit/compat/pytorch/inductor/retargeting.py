@@ -10,7 +10,6 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import torch
@@ -26,22 +25,20 @@ from tilekit.compat.pytorch.emulation.places import (
     GPU,
     as_on_gpu,
     calling,
-    cross_over,
-    is_call_on_gpu,
-    is_on_gpu,
-    placed,
 )
-from tilekit.compat.pytorch.emulation.tensors import as_compiling, in_mode, out_of_mode
+from tilekit.compat.pytorch.emulation.tensors import as_compiling, out_of_mode
 from tilekit.compat.pytorch.inductor.cpu_work import why_it_needs_the_cpu
 from tilekit.compat.pytorch.inductor.fake_methods import selecting_no_device
 from tilekit.compat.pytorch.inductor.fallback import boxed, copy_of, say_eager
 from tilekit.compat.pytorch.inductor.placed_graphs import (
     following_backward_functions,
+    graphs_in,
     keep_places,
     places_of,
     tensors_of,
     uses_gpu,
 )
+from tilekit.compat.pytorch.inductor.running import run_compiled, run_eagerly, serving_compiled_code
 
 _SETTINGS = {
     # These time things, or capture them, on a real device.
@@ -51,7 +48,7 @@ _SETTINGS = {
     **dict.fromkeys(["fx_graph_cache", "fx_graph_remote_cache", "autotune_local_cache"], False),
     "layout_optimization": False,  # the CPU's convolutions choose their layouts by other rules
     "freezing": False,  # it would fold the weights by the CPU's passes
-    "size_asserts": True,  # so that `_expect_layout` sees any such difference
+    "size_asserts": True,  # so that any such difference is seen, and mended, at run time
 }
 _EXAMPLES = "val", "eager_input_vals"  # of what a node gives, and of what it takes
 # AOTAutograd has given their states the size of the CPU's generator's.
@@ -67,14 +64,13 @@ def _on_gpu(value: Any) -> Any:
 
 
 def _retarget(graph: Any) -> None:
-    for module in graph.modules():
-        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+    for module in graphs_in(graph):
+        for node in module.graph.nodes:
             if node.target is crossing():
                 node.target = torch.ops.aten.clone.default
             node.args, node.kwargs = torch.fx.node.map_aggregate((node.args, node.kwargs), _on_gpu)
             node.meta.update({key: tree_map(_on_gpu, node.meta[key]) for key in _EXAMPLES if key in node.meta})
-        if isinstance(module, torch.fx.GraphModule):
-            module.recompile()
+        module.recompile()
 
 
 def _lift_constants(graph: Any, fake_mode: Any) -> list[tuple[Any, Any]]:
@@ -97,7 +93,7 @@ def _compile_for_gpu(their_compile: Callable[..., Any], graph: Any, inputs: Any,
     untouched = copy_of(graph)
     if any(node.target in _REPLAYING_DRAWS for node in graph.graph.nodes):
         say_eager("with no GPU, Inductor cannot draw the same random numbers again for a checkpoint")
-        return boxed(partial(_run_eagerly, untouched))
+        return boxed(partial(run_eagerly, untouched))
     with calling(False), out_of_mode(), as_compiling(), selecting_no_device():
         try:
             graph = copy_of(graph)
@@ -110,8 +106,8 @@ def _compile_for_gpu(their_compile: Callable[..., Any], graph: Any, inputs: Any,
             if torch._dynamo.config.verbose:
                 raise
             say_eager(f"Inductor cannot compile it with no GPU: {_summary_of(error)}")
-            return boxed(partial(_run_eagerly, untouched))
-    return boxed(partial(_run, compiled, [constant for constant, _ in lifted]))
+            return boxed(partial(run_eagerly, untouched))
+    return boxed(partial(run_compiled, compiled, [constant for constant, _ in lifted]))
 
 
 def _summary_of(error: Exception) -> str:
@@ -124,51 +120,6 @@ def _summary_of(error: Exception) -> str:
 def _fake_of(value: Any, fake_mode: Any) -> Any:
     is_real = isinstance(value, torch.Tensor) and not isinstance(value, FakeTensor)
     return fake_mode.from_tensor(value) if is_real else value
-
-
-def _run(compiled: Any, constants: list[Any], *inputs: Any) -> Any:
-    """The code takes every tensor for the GPU's: it drops a copy from the CPU, and reuses any buffer."""
-    with calling(True), in_mode():
-        cross_over(True)  # Dynamo has refused any mixture that a GPU would
-        given = [*inputs, *constants]
-        seen = list(map(_seen_from_gpu, given))
-        originals = {id(alias): original for alias, original in zip(seen, given, strict=True)}
-        return [originals.get(id(each), each) for each in compiled(list(seen))]
-
-
-def _seen_from_gpu(value: Any) -> Any:
-    """A slice of a storage shares its memory, and has a mark of its own."""
-    if not isinstance(value, torch.Tensor) or is_on_gpu(value):
-        return value
-    with torch._C.DisableTorchFunction():
-        storage, layout = value.untyped_storage()[:], (value.storage_offset(), value.shape, value.stride())
-        return placed(value.data.set_(storage, *layout), True)
-
-
-def _run_eagerly(graph: Any, *inputs: Any) -> Any:
-    with calling(True), out_of_mode():
-        results = graph(*inputs)
-    placed(tensors_of(results), True)
-    return results
-
-
-def _empty_strided(size: Any, stride: Any, dtype: Any) -> Any:
-    return torch.empty_strided(size, stride, dtype=dtype, device=GPU)
-
-
-def _expect_layout(their_assert: Callable[..., Any], tensor: Any, size: Any, stride: Any, *op_name: str) -> None:
-    """The kernels expect what CUDA's library returns. The CPU's has run, and may have laid it out otherwise."""
-    try:
-        their_assert(tensor, size, stride, *op_name)
-    except AssertionError:
-        if tensor.shape != size or not (op_name and _returns_new_tensors(*op_name)):
-            raise
-        tensor.set_(tensor.new_empty_strided(size, stride).copy_(tensor))
-
-
-def _returns_new_tensors(op_name: str) -> bool:
-    name = op_name.removeprefix("torch.ops.aten.")
-    return name != op_name and not any(each.alias_info for each in attrgetter(name)(torch.ops.aten)._schema.returns)
 
 
 def _bernoulli(like: Any, p: float = 0.5, *, generator: None = None) -> Any:
@@ -194,7 +145,7 @@ def _attention_draws_nothing() -> AbstractContextManager[None]:
 
 @contextmanager
 def generating_for_gpu(module: Any) -> Iterator[None]:
-    their_compile_fx, their_device = module.compile_fx, rng_prims.get_device
+    their_compile_fx = module.compile_fx
 
     def compile_fx(graph: Any, inputs: Any, *args: Any, **options: Any) -> Any:
         is_dynamos = isinstance(graph, torch.fx.GraphModule) and "inner_compile" not in options and not args
@@ -212,20 +163,14 @@ def generating_for_gpu(module: Any) -> Iterator[None]:
             with following_backward_functions(), _decomposing_for_gpu(module):
                 return their_compile_fx(graph, inputs, inner_compile=inner, **options)
 
-    def device_of_draw(args: Any, kwargs: Any) -> Any:
-        return GPU.type if is_call_on_gpu() else their_device(args, kwargs)
-
     def first_device(*_: Any) -> int:
         return 0
 
     answers = dict.fromkeys(["get_raw_stream", "exchange_device", "maybe_exchange_device"], staticmethod(first_device))
     with ExitStack() as undo:
         undo.enter_context(patched(module, compile_fx=compile_fx))
-        undo.enter_context(patched(rng_prims, get_device=device_of_draw))
         undo.enter_context(_attention_draws_nothing())
         undo.enter_context(patched(fake_tensor, init_gpu_context=first_device))
         undo.enter_context(patched(device_interface.CudaInterface, **answers))
-        guards = torch._C._dynamo.guards
-        expect_layout = partial(_expect_layout, guards.assert_size_stride)
-        undo.enter_context(patched(guards, _empty_strided_cuda=_empty_strided, assert_size_stride=expect_layout))
+        undo.enter_context(serving_compiled_code())
         yield

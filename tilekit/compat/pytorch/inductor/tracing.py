@@ -30,7 +30,6 @@ from tilekit.compat.patches import patched
 from tilekit.compat.pytorch.emulation.places import (
     GPU,
     calling,
-    is_call_on_gpu,
     is_on_gpu,
     known_place,
     placed,
@@ -38,6 +37,7 @@ from tilekit.compat.pytorch.emulation.places import (
 )
 from tilekit.compat.pytorch.emulation.tensors import (
     as_compiling,
+    call_on,
     following_fakes,
     is_following_fakes,
     is_mode,
@@ -46,9 +46,9 @@ from tilekit.compat.pytorch.emulation.tensors import (
 from tilekit.compat.pytorch.inductor.cpu_work import note_op
 from tilekit.compat.pytorch.inductor.fallback import say_eager
 from tilekit.compat.pytorch.inductor.placed_graphs import (
+    has_autocast_rule,
     is_higher_order,
     keep_places,
-    run_higher_order,
     tensors_of,
     uses_gpu,
 )
@@ -113,13 +113,14 @@ def _marking_results(run: Callable[..., Any]) -> Callable[..., Any]:
             return run(output, node, args, kwargs, module)
         given = tensors_of((args, kwargs))
         _settle(given, seen)
-        with calling(any(map(is_on_gpu, given))):
-            if is_higher_order(node):
-                result = run_higher_order(node.target, is_call_on_gpu(), run, (output, node, args, kwargs, module), {})
+        on_gpu, run_node = any(map(is_on_gpu, given)), functools.partial(run, output, node, args, kwargs, module)
+        with calling(on_gpu):
+            if is_higher_order(node):  # the nodes of its own graphs enter the mode
+                result = call_on(on_gpu, run_node, (), {}) if has_autocast_rule(node) else run_node()
                 _settle(tensors_of(result), seen)
             else:
                 with following_fakes():
-                    result = run(output, node, args, kwargs, module)
+                    result = run_node()
             _note(tensors_of(result), seen)
         return result
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from tilekit.compat.numpy.arrays import unwritten_in, watched
-from tilekit.compat.pytorch.emulation.graphs import is_capturing
+from tilekit.compat.pytorch.emulation.cuda.graphs import is_capturing
 from tilekit.compat.pytorch.emulation.mixing import name_of
 from tilekit.compat.pytorch.emulation.places import tensors_in
 from tilekit.compat.pytorch.emulation.sanitizing import storages

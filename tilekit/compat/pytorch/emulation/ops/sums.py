@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from tilekit.compat.pytorch.emulation.kernels import instead_on_gpu, operator_named
+from tilekit.compat.pytorch.emulation.ops.kernels import instead_on_gpu, operator_named
 
 _NARROW = (torch.float16, torch.bfloat16)
 _OPS = (

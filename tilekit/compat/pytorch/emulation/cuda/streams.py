@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from tilekit.compat.pytorch.emulation import graphs
+from tilekit.compat.pytorch.emulation.cuda import graphs
 from tilekit.compat.pytorch.emulation.places import CPU, GPU, select
 
 _TheirEvent, _TheirStream = torch._C.Event, torch._C.Stream

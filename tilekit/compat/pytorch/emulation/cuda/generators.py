@@ -20,7 +20,7 @@ from typing import Any
 import torch
 
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation.kernels import instead_on_gpu, operator_named
+from tilekit.compat.pytorch.emulation.ops.kernels import instead_on_gpu, operator_named
 from tilekit.compat.pytorch.emulation.places import CPU, GPU, calling, means_gpu, placed
 
 _CpuGenerator = torch.Generator

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from tilekit.compat.patches import patched
-from tilekit.compat.pytorch.emulation.kernels import operator_named
+from tilekit.compat.pytorch.emulation.ops.kernels import operator_named
 from tilekit.compat.pytorch.emulation.places import is_on_gpu, tensors_in
 
 _Key = torch._C.DispatchKey

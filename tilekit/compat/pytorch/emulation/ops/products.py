@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from tilekit.compat.pytorch.emulation.kernels import instead_on_gpu, overloads_of
+from tilekit.compat.pytorch.emulation.ops.kernels import instead_on_gpu, overloads_of
 
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 _OF_FLOATS_ONLY = (*_PRODUCTS, "addmm_", "baddbmm_", "addbmm", "addbmm_", "addmv", "addmv_", "dot", "vdot")

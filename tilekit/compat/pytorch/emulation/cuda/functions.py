@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from tilekit.compat.patches import patched, view_of
-from tilekit.compat.pytorch.emulation import graphs, streams
+from tilekit.compat.pytorch.emulation.cuda import graphs, streams
 from tilekit.compat.pytorch.emulation.places import restored_to, saved_location, select
 from tilekit.runtime.devices import emulated_device
 

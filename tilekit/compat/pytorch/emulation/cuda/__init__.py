@@ -1,0 +1,1 @@
+"""`torch.cuda` for the emulated device: its functions, streams, graphs and generators."""

@@ -1,0 +1,1 @@
+"""What PyTorch's ops and a program's own compute on the emulated device, where that is not what the CPU does."""
