@@ -89,7 +89,9 @@ def shared() -> _Shared:
             cache.store(name, code := HOST.library(_BRIDGE))
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        jit, builder = llvm.create_lljit_compiler(suppress_errors=True), llvm.JITLibraryBuilder().add_object_img(code)
+        # The default linker maps code and constants apart, and aborts if they land more than 2 GB from each other.
+        jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+        builder = llvm.JITLibraryBuilder().add_object_img(code)
         for each in _FROM_PYTHON:
             builder.import_symbol(each, ctypes.cast(getattr(ctypes.pythonapi, each), ctypes.c_void_p).value)
         tracker = builder.export_symbol("tilekit.run").link(jit, _LIBRARY)
