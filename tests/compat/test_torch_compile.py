@@ -41,6 +41,8 @@ QUICK = [
     "a_tensor_subclass",
     "graph_breaks",
     "dynamic_shapes",
+    "a_tensor_in_place_of_a_number",
+    "microscaling_formats_are_bytes",
     "dropout",
     "a_kernel_names_its_origins",
     "users_kernels",

@@ -42,6 +42,10 @@ def described(value, kernel=fill):
         (None, None),
         ((1, (2.0,)), (SpecializedOne(), (Runtime(tl.float32),))),
         (torch.zeros(8), Runtime(tl.pointer_type(tl.float32), 16)),
+        (
+            tilekit.reinterpret(torch.empty(8, dtype=torch.float4_e2m1fn_x2), tl.uint8),
+            Runtime(tl.pointer_type(tl.uint8), 16),
+        ),
         (torch.zeros(8, dtype=torch.bfloat16)[1:], Runtime(tl.pointer_type(tl.bfloat16))),
         (
             tilekit.TensorDescriptor.from_tensor(torch.zeros(5, 8), [4, 8]),
@@ -230,6 +234,7 @@ OUT = np.zeros(4)
         (lambda: fill[(1,)](OUT, [1]), "pass a tuple"),
         (lambda: fill[(1,)](OUT, 2**64), "does not fit in 64 bits"),
         (lambda: fill[(1,)](OUT.astype(complex), 1), "argument `out`: kernels cannot take arrays of complex128"),
+        (lambda: fill[(1,)](torch.empty(4, dtype=torch.float8_e8m0fnu), 1), "pass its `.view(torch.uint8)`"),
         (lambda: fill[(1,)](torch.empty(4, device="meta"), 1), "with no memory"),
         (lambda: fill[(1,)](torch.eye(2).to_sparse(), 1), "has no plain memory"),
         (lambda: fill[(1,)](tilekit.TensorDescriptor.from_tensor(torch.zeros(4, 3), [4, 4]), 1), "multiples of 16"),

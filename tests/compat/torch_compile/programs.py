@@ -124,6 +124,32 @@ def a_kernel_names_its_origins():
 
 
 @program
+def a_tensor_in_place_of_a_number():
+    """On a GPU, Inductor passes one for a CPU scalar that the graph also changes. `inputs_from_the_cpu` meets that."""
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+    run, number = CachingAutotuner.run, torch.tensor(7)
+
+    def with_a_tensor(self, x, out, step, count, **options):
+        return run(self, x, out, number, count, **options)
+
+    compiled, x = torch.compile(lambda x, step: x + step, dynamic=True), randn(4)
+    with mock.patch.object(CachingAutotuner, "run", with_a_tensor):
+        for step in (7, 32, 9):
+            number.fill_(step)
+            torch.testing.assert_close(compiled(x, 2), x + step)
+
+
+@program
+def microscaling_formats_are_bytes():
+    codes = torch.randint(200, (6, 4), dtype=torch.uint8, device="cuda")
+    for dtype in (torch.float8_e8m0fnu, torch.float4_e2m1fn_x2):
+        with launches() as names:
+            y = torch.compile(lambda x: (x.view(torch.uint8) + 1).view(x.dtype), fullgraph=True)(codes.view(dtype))
+        assert names and y.dtype == dtype and y.view(torch.uint8).equal(codes + 1)
+
+
+@program
 def dropout():
     x = torch.ones(4000, device="cuda", requires_grad=True)
     compiled = torch.compile(lambda x: F.dropout(x, 0.25), fullgraph=True)

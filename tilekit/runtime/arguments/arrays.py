@@ -24,6 +24,7 @@ _DTYPES = {dtype.spelling: dtype for dtype in dtypes.SCALAR_DTYPES} | {
     "float8_e5m2": dtypes.float8e5,
     "float8_e5m2fnuz": dtypes.float8e5b16,
 }
+_OPAQUE_BYTES = ("torch.float8_e8m0fnu", "torch.float4_e2m1fn_x2")  # the language has no type for these
 _DLPACK_GPUS = (2, 10)  # CUDA and ROCm
 _DLPACK_PLACES: dict[int, Place] = {1: "host", 2: "device", 3: "pinned", 10: "device", 11: "pinned", 13: "device"}
 
@@ -42,6 +43,7 @@ class ArrayInfo(NamedTuple):
     library: Literal["numpy", "torch", "other"] = "other"
     stream: int | None = None  # where its library orders work, if it says
     device: int | None = None  # the GPU that it is on, if its library says
+    is_opaque: bool = False  # its bytes are not the numbers that they stand for, so a kernel must ask for them
 
     @property
     def element_bytes(self) -> int:
@@ -93,7 +95,7 @@ def inspect_array(value: Any) -> ArrayInfo | None:
             return _from_torch(value)
     if isinstance(value, TensorWrapper):
         base = inspect_array(value.base)
-        return base and base._replace(dtype=element_dtype(value.dtype))
+        return base and base._replace(dtype=element_dtype(value.dtype), is_opaque=False)
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
         return _from_pointer(value)
     interface = _cuda_interface(value)
@@ -119,9 +121,10 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> ArrayInfo:
 
 
 def _from_torch(tensor: Any) -> ArrayInfo:
-    dtype = element_dtype(tensor.dtype)
+    is_opaque = str(tensor.dtype) in _OPAQUE_BYTES
+    dtype = dtypes.uint8 if is_opaque else element_dtype(tensor.dtype)
     if tensor.is_meta or type(tensor).__name__ in ("FakeTensor", "FunctionalTensor"):
-        return ArrayInfo(tensor, dtype, 0, tuple(tensor.shape), tensor.stride(), (0, 0), "nowhere")
+        return ArrayInfo(tensor, dtype, 0, tuple(tensor.shape), tensor.stride(), (0, 0), "nowhere", is_opaque=is_opaque)
     if not (tensor.is_cuda or tensor.is_cpu):
         raise LaunchError(f"kernels cannot take tensors on the device `{tensor.device}`")
     try:
@@ -133,7 +136,7 @@ def _from_torch(tensor: Any) -> ArrayInfo:
     is_pinned = tensor.is_cpu and _is_pinned(tensor)
     place: Place = "device" if tensor.is_cuda else "pinned" if is_pinned else "host"
     shape, device = tuple(tensor.shape), tensor.device.index if tensor.is_cuda else None
-    return ArrayInfo(tensor, dtype, address, shape, strides, extent, place, library="torch", device=device)
+    return ArrayInfo(tensor, dtype, address, shape, strides, extent, place, True, "torch", None, device, is_opaque)
 
 
 def _is_pinned(tensor: Any) -> bool:

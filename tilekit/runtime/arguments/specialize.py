@@ -78,9 +78,15 @@ def _describe(param: KernelParam, name: str, value: Any, parameters: list[Parame
         raise LaunchError(f"a value of type {type(value).__name__} cannot be passed at run time: {hint}")
     dtype = param.annotated_dtype
     if dtype is None or not dtype.is_ptr():
+        _refuse_opaque(array)
         dtype = dtypes.pointer_type(array.dtype, const=param.is_const)
     parameters.append(Parameter(name, dtype, array.address, array))
     return _runtime(param, dtype, array.address)
+
+
+def _refuse_opaque(array: ArrayInfo) -> None:
+    if array.is_opaque:
+        raise LaunchError(f"kernels cannot take arrays of {array.owner.dtype}\nhelp: pass its `.view(torch.uint8)`")
 
 
 def _runtime(param: KernelParam, dtype: dtypes.dtype, number: int) -> Runtime:
@@ -113,6 +119,7 @@ def _describe_descriptor(name: str, descriptor: TensorDescriptor, parameters: li
     array = inspect_array(descriptor.base)
     if array is None:
         raise LaunchError(f"a descriptor's base must be an array, and this is a {type(descriptor.base).__name__}")
+    _refuse_opaque(array)
     if problem := descriptor.problem(array.address, array.dtype):
         raise LaunchError(f"this descriptor is not valid: {problem}")
     parameters.append(Parameter(name, dtypes.pointer_type(array.dtype), array.address, array))
