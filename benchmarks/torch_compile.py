@@ -38,14 +38,22 @@ BATCH, TOKENS, STEPS, ROUNDS = 16, 512, 10, 30
 SLOW = 0.97  # of Triton's speed
 LISTED = 8  # of a slow case's kernels
 MOST_ERROR = 2  # times that of eager bfloat16, both measured against eager float32
-BRIEF = {"memory_warmup_iters": 10, "benchmark_iters": 10}  # a tenth of Inductor's own
+BRIEF = {"estimation_iters": 3, "memory_warmup_iters": 0, "benchmark_iters": 3}  # Inductor's own are 5, 100 and 100
+HEAD_START = 2_000_000  # cycles, or about a millisecond
 
 
 def take_turns_at_timing(lock_path, is_brief):
     """Gives a list, which grows by the seconds of each wait for another process."""
+    import torch
     from torch._inductor.runtime.benchmarking import benchmarker
 
-    benchmark, waits = benchmarker.benchmark_gpu, []
+    benchmark, event_pairs, waits = benchmarker.benchmark_gpu, benchmarker.get_event_pairs, []
+
+    def with_head_start(count):
+        """If the card caught up with a busy host, a choice would be timed by what it costs to launch."""
+        pairs = event_pairs(count)
+        torch.cuda._sleep(HEAD_START)
+        return pairs
 
     def in_turn(work, *args, **kwargs):
         work()  # a first call may compile or load a library, and no other process should wait for that
@@ -56,6 +64,8 @@ def take_turns_at_timing(lock_path, is_brief):
             return benchmark(work, *args, **kwargs | (BRIEF if is_brief else {}))
 
     benchmarker.benchmark_gpu = in_turn
+    if is_brief:
+        benchmarker.get_event_pairs = with_head_start
     return waits
 
 
