@@ -223,6 +223,21 @@ def test_programs_take_turns_under_a_lock():
     assert few.time_us / many.time_us == pytest.approx(4, rel=0.15)
 
 
+@tilekit.jit
+def after_a_neighbour(flags, MOVES: tl.constexpr):
+    flag, looks, at = 0, 0, flags + tl.program_id(0)
+    while flag == 0:
+        flag = tl.atomic_add(at + looks if MOVES else at, 0)
+        looks += 1
+    tl.atomic_xchg(at + 1, flag)
+
+
+def test_a_wait_ends_at_the_first_look_and_a_search_does_not():
+    wait, search = (estimated(after_a_neighbour, (64,), tensor(4096, dtype=torch.int32), on) for on in (0, 1))
+    assert not wait.sampled.control.cut_short and search.sampled.control.cut_short
+    assert wait.time_us < search.time_us / 5
+
+
 def test_a_persistent_kernel_does_all_of_its_programs_work_in_one_wave():
     estimate = product(4096, 4096, 1024)
     assert (estimate.sampled.workload.programs, estimate.sampled.workload.blocks) == (512, 132)

@@ -20,11 +20,12 @@ from tilekit.compiler.dialects import arith, scf, tt, ttg
 from tilekit.compiler.dialects.arrays import numpy_dtype
 from tilekit.compiler.dialects.axes import moved_axes
 from tilekit.compiler.ir import Block, Kernel, Op, Value
+from tilekit.interpreter.analysis.spinning import is_fixed, polls_of
 from tilekit.interpreter.engine.batch import in_full
 from tilekit.interpreter.engine.meanings import MEANINGS
 from tilekit.interpreter.ops import elementwise, shapes  # noqa: F401 (importing them gives ops their meanings)
 from tilekit.memory import Array
-from tilekit.speed.contents import Contents
+from tilekit.speed.contents import Contents, slice_of
 from tilekit.speed.workload import Workload
 
 OnAccess = Callable[[Op, Array, Array | None, Array], None]  # addresses, mask and weights
@@ -150,6 +151,8 @@ class Walk:
             if not weight.any():
                 break
             before, gap = gap, self._gap(condition)
+            if gap is not None and np.array_equal(before, gap) and _is_polled(op, condition):
+                break  # a wait for another program, which the walk does not run, ends at the first look
             if iteration == most:
                 if gap is None or before is None or not (before > gap)[(weight > 0)[: len(gap)]].all():
                     self.cut_short[op] = most + 1
@@ -261,3 +264,8 @@ def _extrapolated(old: Array, new: Array, steps: Array) -> Array:
     same = steps[:1] if (steps == steps[0]).all() else steps
     moved: Array = old + (new - old) * _per_program(same, new).astype(new.dtype)
     return moved
+
+
+def _is_polled(loop: Op, condition: Value) -> bool:
+    polls = (each for each in polls_of(loop) if each.kind.access and is_fixed(loop, each.pointer))
+    return not slice_of([condition]).isdisjoint(result for poll in polls for result in poll.results)

@@ -14,11 +14,11 @@ def polls_of(loop: Op) -> list[Op]:
 def _polls(loop: Op, op: Op) -> bool:
     if op.kind is tt.LOAD:
         is_uncached = bool(op.attrs.get("volatile")) or op.attrs.get("cache") in (".cg", ".cv")
-        return is_uncached or (not op.result.type.shape and _is_fixed(loop, op.pointer))
+        return is_uncached or (not op.result.type.shape and is_fixed(loop, op.pointer))
     return op.kind.atomic or (op.kind is tt.INLINE_ASM and bool(op.attrs.get("volatile")))
 
 
-def _is_fixed(loop: Op, value: Value) -> bool:
+def is_fixed(loop: Op, value: Value) -> bool:
     """Whether `value` is the same on every iteration of `loop`."""
     pending, seen = [value], {value}
     while pending:
