@@ -6,8 +6,10 @@ import pytest
 
 from tilekit.compiler.frontend.signature import Runtime
 from tilekit.ide import Workspace, analyse, find_kernel, list_kernels, specialise
+from tilekit.ide.arguments.subject import StaticLaunch
 from tilekit.inspection.source import SourceFile
 from tilekit.language import dtypes
+from tilekit.profiling.tile_sizes import tile_sizes
 
 IMPORTS = """\
 import triton
@@ -28,7 +30,7 @@ def combine(a, b):
                       'XBLOCK': 'constexpr', 'R0_BLOCK': 'constexpr'}},
         'constants': {{}}, 'enable_fp_fusion': False,
         'configs': [{{(0,): [['tt.divisibility', 16]], (4,): [['tt.divisibility', 16]]}}]}},
-    inductor_meta={{'autotune_hints': set()}},
+    inductor_meta={{'grid_type': 'Grid1D', 'autotune_hints': set()}},
 )
 @triton.jit
 def row_max(source, out, ks0, xnumel, r0_numel, XBLOCK : tl.constexpr, R0_BLOCK : tl.constexpr):
@@ -45,6 +47,7 @@ FILL = rf"""{IMPORTS}
     configs=[{{'BLOCK': 64, 'num_warps': 2, 'num_stages': 3}}, {{'BLOCK': 256, 'num_warps': 8, 'num_stages': 3}}],
     triton_meta={{'signature': {{'out': '*i64', 'step': 'constexpr', 'BLOCK': 'constexpr'}},
                  'constants': {{'step': 1}}}},
+    inductor_meta={{'grid_type': 'FixedGrid', 'extra_launcher_args': ['_grid_0', '_grid_1', '_grid_2']}},
 )
 @triton.jit
 def fill(out, step, BLOCK: tl.constexpr):
@@ -72,8 +75,8 @@ async_compile.wait(globals())
 
 def call(args):
     global calls
-    row_max.run(args[0], args[1], 500, 64, 512, stream=0)
-    fill_0.run(args[2], 1, 1, 1, stream=0)
+    row_max.run(args[0], args[1], 500, 61, 512, stream=0)
+    fill_0.run(args[2], 1, 5, 2, 1, stream=0)
 """
 
 
@@ -149,6 +152,51 @@ def test_the_decorator_gives_the_signature_and_the_configs(save):
     fill = specialise(find_kernel(workspace, f"{path}::fill"), ["out=int8"], config=1)
     assert fill.arguments == {"out": Runtime(dtypes.pointer_type(dtypes.int8)), "step": 1, "BLOCK": 256}
     assert fill.options.num_warps == 8
+
+
+def test_the_wrappers_launch_gives_the_sizes_and_the_grid(save):
+    workspace, path = Workspace(), save(WRAPPER)
+    row_max = find_kernel(workspace, f"{path}::row_max")
+    chosen = specialise(row_max)
+    assert (chosen.values["ks0"], chosen.values["xnumel"], chosen.grid) == (500, 61, (16, 1, 1))
+    assert chosen.assumed_parameters == ["source", "out"]
+    assert specialise(row_max, ["XBLOCK=2", "xnumel=7"]).grid == (4, 1, 1)
+    assert specialise(find_kernel(workspace, f"{path}::fill")).grid == (5, 2, 1)
+
+
+def test_a_kernels_own_file_gives_fixed_sizes_and_hints_for_the_rest(save):
+    text = ROW_MAX.replace("    rows = ", "    xnumel = 33\n    rows = ")
+    chosen = specialise(find_kernel(Workspace(), f"{save(text)}::row_max"))
+    assert chosen.grid == (9, 1, 1) and "r0_numel=512" in chosen.assumed and "xnumel" not in chosen.assumed_parameters
+    assert type(chosen.values["ks0"]) is int
+
+
+@pytest.mark.parametrize(
+    "kind, overrides, grid",
+    [
+        ("'SplitScanGrid'", ["R0_BLOCK=128"], (4, 61, 1)),
+        ("'SplitScanGrid'", ["xnumel=70000"], (1, 35000, 2)),
+        (
+            "'PrecomputedGrid', 'precomputed_grids': [{'config': {'XBLOCK': 4}, 'python': ['7', '3', '1']}]",
+            [],
+            (7, 3, 1),
+        ),
+        (
+            "'SequentialComboKernelGrid', 'combo_grid_meta': {'num_kernels': 2, 'xnumel_0': 9, 'xnumel_1': 4}",
+            [],
+            (4, 1, 1),
+        ),
+        ("'OfALaterVersion'", [], (1, 1, 1)),
+    ],
+)
+def test_other_kinds_of_grid(save, kind, overrides, grid):
+    path = save(WRAPPER.replace("'Grid1D'", kind))
+    assert specialise(find_kernel(Workspace(), f"{path}::row_max"), overrides).grid == grid
+
+
+def test_the_profiler_reads_a_kernel_with_escapes(save):
+    kernel = find_kernel(Workspace(), f"{save(WRAPPER)}::fill")
+    assert list(tile_sizes(StaticLaunch(kernel, "sm_90"))) == ["BLOCK"]
 
 
 def test_the_editor_has_types_and_definitions_inside_a_string(save):

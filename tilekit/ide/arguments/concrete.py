@@ -92,6 +92,8 @@ class _Completer:
         grid = None if "grid" in self.function.parameter_names else self.given.get("grid")
         if grid is None and self.variant.launch is not None:
             grid = self.assumptions.realised(grid_for(self.variant.launch.grid, values))
+        elif grid is None:
+            grid = next((each.grid(values) for each in self.function.decorators if each.grid), None)
         is_usable = isinstance(grid, tuple) and len(grid) > 0 and all(type(size) is int for size in grid)
         self.is_grid_assumed = self.assumptions.was_used or not is_usable
         return grid if is_usable else (1,)

@@ -11,9 +11,10 @@ With the first and last of these lines blank, the rest is code at the top level,
 
 from __future__ import annotations
 
+import ast
 import re
 
-_OPENING = re.compile(r"(\w+ = )?async_compile\.triton\(.*, '''\s*")
+_OPENING = re.compile(r"(?:(\w+) = )?async_compile\.triton\(.*, '''\s*")
 _QUOTES = "'''"
 
 
@@ -26,6 +27,22 @@ def quoted_modules(lines: list[str]) -> list[range]:
             opening = 0
         elif _QUOTES in line and _OPENING.fullmatch(line):
             opening = number
+    return found
+
+
+def variable_of(lines: list[str], module: range) -> str:
+    """By which the wrapper launches that string's kernel."""
+    opening = _OPENING.fullmatch(lines[module.start - 2])
+    return (opening and opening[1]) or ""
+
+
+def launches_in(tree: ast.Module) -> dict[str, list[ast.expr]]:
+    """The arguments of each variable's first `run`."""
+    found: dict[str, list[ast.expr]] = {}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=ast.Attribute(value=ast.Name(id=variable), attr="run"), args=arguments):
+                found.setdefault(variable, arguments)
     return found
 
 

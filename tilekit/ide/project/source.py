@@ -66,12 +66,19 @@ class Source:
         return quoted.quoted_modules(self.lines) if "async_compile" in self.text else []
 
     @cached_property
+    def wrapper_launches(self) -> dict[str, list[ast.expr]]:
+        return quoted.launches_in(self.tree)
+
+    @cached_property
+    def _code(self) -> list[str]:
+        return quoted.unquoted(self.lines, self.quoted_modules)
+
+    @cached_property
     def _chunks(self) -> list[Chunk]:
         chunks: list[Chunk] = []
         reusable = {chunk.text: chunk for chunk in self._reusable}
-        code = quoted.unquoted(self.lines, self.quoted_modules)
-        for start, end in chunk_bounds(code):
-            lines = code[start:end]
+        for start, end in chunk_bounds(self._code):
+            lines = self._code[start:end]
             known = reusable.pop("\n".join(lines), None)
             chunks.append(known or parsed_chunk(lines, start, len(self.lines) > _MOST_LINES_KEPT_PARSED))
             chunks[-1].move_to(start)
@@ -117,7 +124,7 @@ class Source:
 
     def segment(self, statement: ast.stmt) -> str:
         """The whole lines of a statement, with its decorators."""
-        return "\n".join(self.lines[first_line(statement) - 1 : statement.end_lineno])
+        return "\n".join(self._code[first_line(statement) - 1 : statement.end_lineno])
 
 
 def first_line(statement: ast.stmt) -> int:

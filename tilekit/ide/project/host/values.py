@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import ast
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -186,6 +186,9 @@ class HostClass:
     members: dict[str, Any]
 
 
+GridRule = Callable[[Mapping[str, Any]], tuple[Any, ...]]  # of the arguments by name
+
+
 class SourceNode(NamedTuple):
     source: Source
     node: ast.expr
@@ -218,3 +221,4 @@ class Decorator:
     site: SourceNode
     arguments: dict[str, Any] = field(default_factory=dict)  # those that a signature in it gives
     declared: dict[str, Any] = field(default_factory=dict)  # and its run-time parameters, as the front end takes them
+    grid: GridRule | None = None  # if it is the decorator that works one out

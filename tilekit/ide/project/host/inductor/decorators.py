@@ -15,6 +15,7 @@ from tilekit.compiler.targets import OPTION_DEFAULTS
 from tilekit.errors import TilekitError
 from tilekit.ide.project.host import arrays
 from tilekit.ide.project.host.functions import StaticFunction
+from tilekit.ide.project.host.inductor import launches
 from tilekit.ide.project.host.library import next_power_of_2
 from tilekit.ide.project.host.values import Config, Constexpr, Decorator, Descriptor, External, SourceNode, anything
 from tilekit.language import dtypes, reflection
@@ -36,7 +37,8 @@ def decorated(function: StaticFunction, keywords: dict[str, Any], site: SourceNo
     constants = {name: Constexpr(value) for name, value in _table(meta, "constants").items() if name in names}
     attributes = _table(dict(enumerate(meta["configs"])) if isinstance(meta.get("configs"), tuple) else {}, 0)
     arguments: dict[str, Any] = {}
-    declared = {}
+    launch_meta, hints = _table(keywords, "inductor_meta"), _table(keywords, "size_hints")
+    declared, numbers = {}, launches.stated_numbers(function, launch_meta)
     for index, name in enumerate(names):
         kind = None if name in constants else _type(signature.get(name))
         if isinstance(kind, reflection.tensor_descriptor_type):
@@ -46,6 +48,10 @@ def decorated(function: StaticFunction, keywords: dict[str, Any], site: SourceNo
             declared[name] = Runtime(kind, 16 if attributes.get((index,)) == (("tt.divisibility", 16),) else 1)
             if kind.is_ptr():
                 arguments[name] = arrays.allocate(kind.element_ty, anything("shape"))
+            elif name in numbers:
+                arguments[name] = numbers[name]
+            elif kind.is_int() and not kind.is_bool():
+                arguments[name] = anything("int", hints.get(name.removesuffix("numel")))
     options = {name: table[name] for table in (meta, keywords) for name in OPTION_DEFAULTS if name in table}
     listed = keywords.get("configs", (keywords["config"],) if "config" in keywords else None)
     if not isinstance(listed, tuple):
@@ -53,7 +59,8 @@ def decorated(function: StaticFunction, keywords: dict[str, Any], site: SourceNo
     configs = tuple(_config(each | options, names, site) for each in listed or ({},) if isinstance(each, dict))
     tuned = {name for config in configs for name in config.values}
     arguments = {name: each for name, each in (arguments | constants).items() if name not in tuned}
-    return function.wrapped(Decorator("foreign", {"configs": configs}, site, arguments, declared))
+    grid = launches.grid_rule(function, launch_meta)
+    return function.wrapped(Decorator("foreign", {"configs": configs}, site, arguments, declared, grid))
 
 
 def _table(owner: dict[Any, Any], key: Any) -> dict[Any, Any]:
