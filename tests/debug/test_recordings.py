@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 import threading
@@ -67,6 +68,16 @@ def test_a_launch_that_real_triton_ran_replays(environment, tmp_path):
     subprocess.run(command, env=os.environ | environment, check=True)
     assert open_recording(tmp_path / "softmax-1.tkrec").ran_on.startswith("Triton 3")
     assert_replays(tmp_path / "softmax-1.tkrec")
+
+
+def test_a_kernel_is_recorded_as_it_ran_though_its_file_has_been_edited(tmp_path):
+    text = "import tilekit, tilekit.language as tl\n@tilekit.jit\ndef fill(out):\n    tl.store(out, 1)\n"
+    (path := tmp_path / "edited.py").write_text(text)
+    kernel = runpy.run_path(str(path))["fill"]
+    path.write_text(text.replace("1)", "22)"))
+    with intercept(recorder := Recorder(tmp_path)):
+        kernel[(1,)](np.zeros(1, np.int32))
+    assert open_recording(recorder.paths[0]).function.source.endswith("tl.store(out, 1)\n")
 
 
 def test_views_keep_their_strides_and_their_aliasing(kernels, tmp_path):

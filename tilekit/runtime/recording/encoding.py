@@ -109,7 +109,7 @@ class Encoder:
         if (path := _language_path(value)) is not None:
             return {"language": path}
         if isinstance(value, LiveFunction) or _library_class(value, "JITFunction", "InterpretedFunction"):
-            return {"function": self.add_function(value.fn)}
+            return {"function": self.add_function(value)}
         if callable(value) and not (isinstance(value, type) and uses):
             if value not in self.callables:
                 self.callables.append(value)
@@ -117,10 +117,13 @@ class Encoder:
         attributes = {name: inner(part, below) for name, part, below in _attributes(value, uses)}
         return {"namespace": getattr(value, "__name__", type(value).__name__), "attributes": attributes}
 
-    def add_function(self, function: Callable[..., Any]) -> int:
+    def add_function(self, kernel: Any) -> int:
+        """tilekit's has kept its text, in case its file has been edited since. Triton's is read now."""
+        function = kernel.fn
         if function in self._numbers:
             return self._numbers[function]
-        live, code = LiveFunction(function), inspect.unwrap(function).__code__
+        live = kernel if isinstance(kernel, LiveFunction) else LiveFunction(function)
+        code = inspect.unwrap(function).__code__
         entry: dict[str, Any] = {"path": code.co_filename, "line": code.co_firstlineno, "source": live.source}
         self._numbers[function] = len(self.functions)
         self.functions.append(entry)

@@ -102,7 +102,7 @@ def shortest(path: Path) -> Path:
 
 def describe_kernel(launch: Launch) -> dict[str, Any]:
     encoder = Encoder()
-    encoder.add_function(launch.function.fn)
+    encoder.add_function(launch.function)
     arguments = {name: encoder.encode(value) for name, value in launch.described.items()}
     manifest = {
         "written_by": f"tilekit {__version__}",
