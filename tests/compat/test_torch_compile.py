@@ -46,6 +46,8 @@ QUICK = [
     "dropout",
     "a_kernel_names_its_origins",
     "users_kernels",
+    "a_users_kernel_keeps_its_lines",
+    "graphs_are_counted",
     "arguments_that_are_none_or_left_out",
     "a_config_gives_run_time_arguments",
     "a_config_that_does_not_fit",
@@ -90,6 +92,15 @@ def test_the_installed_pytorch_is_known():
 
 def test_programs_match_eager_with_the_sanitizer_on(run):
     assert_all_pass(run("--sanitize", PROGRAMS, *QUICK, CUDA_VISIBLE_DEVICES=""))
+
+
+def test_a_generated_wrapper_runs_alone_and_needs_no_extension(run, tmp_path):
+    (script := tmp_path / "model.py").write_text("import torch\ntorch.compile(torch.sin)(torch.ones(4, device='cuda'))")
+    assert run(script, CUDA_VISIBLE_DEVICES="").returncode == 0
+    (wrapper,) = (each for each in tmp_path.glob("*/*.py") if "async_compile" in each.read_text())
+    assert "tlx" not in wrapper.read_text().split()
+    done = run("--sanitize", wrapper, CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 0 and "launches of 1 kernel" in done.stderr, done.stderr
 
 
 def test_tritons_switch_for_its_interpreter(run):

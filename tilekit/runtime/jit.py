@@ -127,6 +127,7 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
     ) -> JITFunction[Any]:
         """A twin whose launches keep these types, where this function's go by the values, and these launch keywords."""
         twin: JITFunction[Any] = JITFunction(self.fn, plugins=self.plugins)
+        twin.take_source_of(self)
         twin._pinned_keywords = keywords or {}
         for index, param in enumerate(twin.params):
             given = described[param.name]
@@ -180,9 +181,8 @@ class JITFunction(SpecializableFunction, KernelInterface[_Function]):
     def _unsafe_update_src(self, text: str) -> None:
         """Replace `src`. Kernels that call this function are compiled again too."""
         with compiling():
-            LiveFunction.__init__(self, with_source(inspect.unwrap(self.fn), text))
-            for cached in ("source", "definition"):
-                vars(self).pop(cached, None)
+            self.fn = self._function = with_source(inspect.unwrap(self.fn), text)
+            self.take_source_of(LiveFunction(self.fn))
             self.forget()
             forget_shortcuts()
 

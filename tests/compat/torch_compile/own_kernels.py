@@ -8,6 +8,8 @@ from helpers import gate as renamed
 from triton.language.extra.libdevice import rsqrt
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from tilekit.runtime.launches import intercept
+
 WIDE = tl.float32
 
 
@@ -39,6 +41,23 @@ def users_kernels():
 
     assert sum(name == "scaled" for name in matches(function, randn(100))) == 2
     matches(function, randn(77), dynamic=True)
+
+
+@triton.jit
+def gated_copy(x_ptr, out_ptr):
+    tl.store(out_ptr + tl.arange(0, 8), renamed(tl.load(x_ptr + tl.arange(0, 8))))
+
+
+@program
+def a_users_kernel_keeps_its_lines():
+    def places(function):
+        seen = []
+        with intercept(lambda launch: (seen.append(launch.compiled.source), launch.run())):
+            function(randn(8))
+        return {seen[0].origins[op.origin].span for op in seen[0].walk()}
+
+    function = applying(gated_copy)
+    assert places(torch.compile(function, fullgraph=True)) == places(function)
 
 
 @triton.jit

@@ -141,6 +141,24 @@ def a_tensor_in_place_of_a_number():
 
 
 @program
+def graphs_are_counted():
+    from torch._dynamo.testing import CompileCounter, CompileCounterWithBackend
+
+    def function(x):
+        x = x.sin()
+        torch._dynamo.graph_break()
+        return x + x.is_cuda
+
+    x = randn(4)
+    assert torch._dynamo.explain(function)(x).graph_count == 2
+    for counter in (CompileCounter(), CompileCounterWithBackend("inductor")):
+        torch._dynamo.reset()
+        y = torch.compile(function, backend=counter)(x)
+        assert counter.frame_count == 2 and y.is_cuda
+        torch.testing.assert_close(y, function(x))
+
+
+@program
 def microscaling_formats_are_bytes():
     codes = torch.randint(200, (6, 4), dtype=torch.uint8, device="cuda")
     for dtype in (torch.float8_e8m0fnu, torch.float4_e2m1fn_x2):

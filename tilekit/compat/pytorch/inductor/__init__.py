@@ -20,7 +20,7 @@ VERSIONS = ("2.11", "2.12", "2.13")
 _EVERYWHERE = {
     "torch._dynamo": "frames.leaving_tilekit_untraced descriptors.breaking_at_padding",
     "torch._inductor.async_compile": "batches.compiling_side_by_side",
-    "torch._inductor.codegen.triton": "origins.naming_the_models_lines",
+    "torch._inductor.codegen.triton": "origins.naming_the_models_lines users_kernels.importing_no_extension",
     "torch._inductor.codegen.wrapper": "users_kernels.copying_their_imports numbers.typing_as_launches_do",
     "torch._inductor.compile_fx": "fallback.falling_back",
     "torch._inductor.runtime.triton_heuristics": "kernels.compiling_with_tilekit",
@@ -28,6 +28,7 @@ _EVERYWHERE = {
 }
 _ON_THE_EMULATED_DEVICE = {
     "torch._dynamo": "tracing.knowing_places exports.refusing_dynamo_export features.doing_without_a_gpu",
+    "torch._inductor.async_compile": "running.serving_compiled_code",
     "torch._inductor.compile_fx": "retargeting.generating_for_gpu",
     "torch.export._trace": "exports.refusing_torch_export",
 }

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from tilekit.compat.patches import patched
+from tilekit.compat.pytorch.inductor.users_kernels import point_at_originals
 from tilekit.compiler.frontend.signature import Runtime
 from tilekit.compiler.launch_keywords import ACCEPTED
 from tilekit.errors import OutOfResources, TilekitError
@@ -160,6 +161,8 @@ def compiling_with_tilekit(heuristics: Any) -> Iterator[None]:
 
     def precompile(self: Any) -> None:
         """Where times say nothing, the first config that fits is taken, and no cache hears of it as the best."""
+        if self.custom_kernel:
+            point_at_originals(self.fn)
         if backends.current().timer is None and self.configs:
             self.save_cache_hook = None
             self.inductor_meta["coordinate_descent_tuning"] = False

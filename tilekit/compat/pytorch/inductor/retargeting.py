@@ -38,7 +38,7 @@ from tilekit.compat.pytorch.inductor.placed_graphs import (
     tensors_of,
     uses_gpu,
 )
-from tilekit.compat.pytorch.inductor.running import run_compiled, run_eagerly, serving_compiled_code
+from tilekit.compat.pytorch.inductor.running import run_compiled, run_eagerly
 
 _SETTINGS = {
     # These time things, or capture them, on a real device.
@@ -172,5 +172,4 @@ def generating_for_gpu(module: Any) -> Iterator[None]:
         undo.enter_context(_attention_draws_nothing())
         undo.enter_context(patched(fake_tensor, init_gpu_context=first_device))
         undo.enter_context(patched(device_interface.CudaInterface, **answers))
-        undo.enter_context(serving_compiled_code())
         yield

@@ -72,8 +72,8 @@ def _returns_new_tensors(op_name: str) -> bool:
 
 
 @contextmanager
-def serving_compiled_code() -> Iterator[None]:
-    """What it calls of PyTorch's, and the ops with which a checkpoint draws its numbers again."""
+def serving_compiled_code(_: Any) -> Iterator[None]:
+    """What it calls of PyTorch's, also when its file is run alone, and the ops with which a checkpoint draws again."""
     guards, their_device = torch._C._dynamo.guards, rng_prims.get_device
     expect_layout = partial(_expect_layout, guards.assert_size_stride)
 

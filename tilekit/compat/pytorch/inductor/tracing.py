@@ -53,6 +53,8 @@ from tilekit.compat.pytorch.inductor.placed_graphs import (
     uses_gpu,
 )
 
+_SAFE_BACKENDS = "inductor", "eager", "dynamo_graph_accumulating_compiler"  # the last is that of `explain`
+
 
 def _places_seen(output: Any) -> set[bool] | None:
     """Those of the tensors in the frame that is being traced. None if the frame runs outside the emulation."""
@@ -212,6 +214,16 @@ def _passing_over_the_mode() -> Iterator[None]:
         yield
 
 
+def _name_of(backend: Any) -> str:
+    """PyTorch's back ends that only count graphs go by the name of the one that they hand them to."""
+    inner = getattr(backend, "_torchdynamo_orig_backend", backend)
+    inner = getattr(inner, "compiler_fn", inner)
+    kind = type(inner).__name__ if type(inner).__module__ == "torch._dynamo.testing" else ""
+    if kind in ("CompileCounter", "CompileCounterWithBackend", "EagerAndRecordGraphs"):
+        return str(getattr(inner, "backend", "eager"))
+    return str(getattr(backend, "__name__", type(inner).__name__))
+
+
 @contextmanager
 def _handing_graphs_on() -> Iterator[None]:
     output = output_graph.OutputGraph
@@ -223,8 +235,8 @@ def _handing_graphs_on() -> Iterator[None]:
         return their_install(self, name, graph)
 
     def call_backend(self: Any, graph: Any, inputs: Any) -> Any:
-        backend = getattr(self.compiler_fn, "__name__", "")
-        if backend in ("inductor", "eager") or not uses_gpu(graph):
+        backend = _name_of(self.compiler_fn)
+        if backend in _SAFE_BACKENDS or not uses_gpu(graph):
             return their_call(self, graph, inputs)
         say_eager(f"the back end `{backend}` would take the emulated device's tensors for the CPU's")
         keep_places(graph)

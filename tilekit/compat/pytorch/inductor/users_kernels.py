@@ -1,16 +1,19 @@
 """Inductor copies a user's kernel, its helpers and their globals into one file, as text.
 
-It imports only those globals that say they are Triton's, and does not notice two of one name.
+It imports only those globals that say they are Triton's, and does not notice two of one name. The copies get their
+originals' places back, for messages, breakpoints and recordings.
 """
 
 from __future__ import annotations
 
+import ast
 import dis
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 from tilekit.compat.patches import patched
 from tilekit.compiler.frontend.source.function import ConstexprFunction
@@ -20,6 +23,19 @@ from tilekit.runtime.jit import JITFunction
 
 _FUNCTIONS, _CONSTANTS = (JITFunction, ConstexprFunction), (int, str, constexpr)
 _OUR_ANNOTATION = re.compile(r"^(\w+): tilekit\.[\w.]+\.(\w+) = ", re.MULTILINE)
+
+_originals: WeakValueDictionary[str, JITFunction[Any]] = WeakValueDictionary()
+
+
+def _syntax_of(function: JITFunction[Any]) -> str:
+    return ast.dump(ast.parse(function.src))
+
+
+def point_at_originals(kernel: JITFunction[Any]) -> None:
+    """A copy that Inductor has edited, as for a fused epilogue, keeps its own place."""
+    for copy in (kernel, *kernel.fn.__globals__.values()):
+        if isinstance(copy, JITFunction) and (original := _originals.get(_syntax_of(copy))):
+            copy.take_source_of(original)
 
 
 def _globals_of(kernel: Any, visited: set[int]) -> Iterator[tuple[str, Any, bool]]:
@@ -71,8 +87,23 @@ def copying_their_imports(wrapper: Any) -> Iterator[None]:
 
     def source(kernel: Any, *args: Any, **kwargs: Any) -> str:
         copied = _OUR_ANNOTATION.sub(r"\1: tl.\2 = ", their_source(kernel, *args, **kwargs))
-        definitions = (_definition_of(name, value) for name, value in _needed_globals(kernel).items())
+        needed = _needed_globals(kernel)
+        for each in needed.values():
+            if isinstance(each, JITFunction) and not each.fn.__closure__:
+                with suppress(SyntaxError):  # a line of a string has a smaller margin
+                    _originals[_syntax_of(each)] = each
+        definitions = (_definition_of(name, value) for name, value in needed.items())
         return "\n".join([copied, *filter(None, definitions), ""])
 
     with patched(wrapper, user_defined_triton_kernel_transitive_closure_source_code=source):
         yield
+
+
+def importing_no_extension(codegen: Any) -> AbstractContextManager[None]:
+    """Where `tlx` can be imported, every kernel's file would import it, and so be of no use under Triton."""
+    their_imports = codegen.TritonKernel.gen_common_triton_imports
+
+    def imports(_: Any) -> str:
+        return "".join(line for line in their_imports().splitlines(keepends=True) if "extra.tlx" not in line)
+
+    return patched(codegen.TritonKernel, gen_common_triton_imports=classmethod(imports))

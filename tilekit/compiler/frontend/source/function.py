@@ -86,6 +86,12 @@ class LiveFunction(KernelFunction):
         linecache.checkcache(self._path)
         self._lines = linecache.getlines(self._path, self._function.__globals__)
 
+    def take_source_of(self, other: LiveFunction) -> None:
+        """Its file and its text, as they were when it was defined. This function keeps its own globals."""
+        self._function.__code__, self._path, self._lines = other._function.__code__, other._path, other._lines
+        for cached in ("source", "definition"):
+            vars(self).pop(cached, None)
+
     @functools.cached_property
     def source(self) -> str:
         """The function's text, from its first decorator on."""
