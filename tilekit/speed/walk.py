@@ -151,7 +151,7 @@ class Walk:
             if not weight.any():
                 break
             before, gap = gap, self._gap(condition)
-            if gap is not None and np.array_equal(before, gap) and _is_polled(op, condition):
+            if before is not None and (before == gap).all() and _is_polled(op, condition):
                 break  # a wait for another program, which the walk does not run, ends at the first look
             if iteration == most:
                 if gap is None or before is None or not (before > gap)[(weight > 0)[: len(gap)]].all():
