@@ -129,6 +129,14 @@ def test_a_matmul_of_odd_sizes_copies_whole_rows(on_gpu, dtype, layout, rows, sk
     assert remarks_of(compilation).count("pipelined in 3 stages") == 2
 
 
+def test_operands_rows_of_two_chunks_are_not_worth_realigning(on_gpu):
+    a, b, c = whole(67, 101), whole(75, 101).T, np.zeros((67, 75), np.float32)
+    arguments = a, b, c, 67, 75, 101, *strides(a, b), False, 16
+    matmul[1, 1](*arguments)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    assert not copies_rows(compiled(matmul, *arguments))
+
+
 def test_columns_that_wrap_round_and_are_stored_still_wrap(on_gpu):
     a, b, c = whole(67, 101), whole(101, 75), np.zeros((128, 128), np.float32)
     matmul[1, 1](a, b, c, 67, 75, 101, *strides(a, b), True)

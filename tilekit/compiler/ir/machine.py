@@ -41,6 +41,7 @@ class Tuning:
     skewed_fewest_elements: int  # in one thread, of a row that starts inside a chunk and feeds no dot
     skewed_dot_elements: int  # the fewest in the result of a dot whose operands are realigned
     skinny_dot_rows: int  # unless it has so few rows
+    skewed_row_elements: int  # and the fewest in their longest row, since each takes a chunk more than it holds
     pipelined_row_bytes: int  # the most that a loop without dots copies in each iteration, unless it names its stages
 
     # `assign-layouts` deals a tile's elements out to threads.

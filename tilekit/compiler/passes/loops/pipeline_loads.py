@@ -118,12 +118,13 @@ def _reads_a_long_row(kernel: Kernel, loop: Op) -> bool:
     return is_long and not loop.effect & Effect.WRITES_GLOBAL
 
 
-def _pays_to_skew(kernel: Kernel, loop: Op, dot: Op | None) -> bool:
+def _pays_to_skew(kernel: Kernel, loop: Op, dot: Op | None, longest_row: int) -> bool:
     """Realigning costs as much for each element as a narrow load. A dot must be large, or else mostly wait."""
     if dot is None:
         return _reads_a_long_row(kernel, loop)
     type, tuning = dot.result.type, kernel.machine.tuning
-    return type.numel >= tuning.skewed_dot_elements or type.shape[-2] <= tuning.skinny_dot_rows
+    is_suited = type.numel >= tuning.skewed_dot_elements or type.shape[-2] <= tuning.skinny_dot_rows
+    return is_suited and longest_row >= tuning.skewed_row_elements
 
 
 def _decline(kernel: Kernel, load: Op, reason: str, missed: bool = False) -> None:
@@ -148,12 +149,13 @@ def _explain_misplaced_loads(kernel: Kernel, ops: list[Op], innermost: Container
 
 def _choose(kernel: Kernel, loop: Op, loads: list[Op], patterns: Patterns) -> dict[Op, _Copy]:
     addresses, operands, chosen = Lookahead(loop, loads, _POINTERS_AND_MASK).ops, loads_feeding_dots(loop), {}
-    for load in loads:
-        access = describe_access(load, patterns, kernel.machine.access_bytes)
+    accesses = {load: describe_access(load, patterns, kernel.machine.access_bytes) for load in loads}
+    longest = max((each.result.type.shape[accesses[each].order[0]] for each in loads if each in operands), default=0)
+    for load, access in accesses.items():
         rows = (row_copy_for if load in operands else paying_row_copy)(load, patterns, kernel)
         width_bytes = access.width * load.result.type.element_bytes
         is_copyable = width_bytes >= kernel.machine.smallest_copy_bytes  # to where a dot can read it
-        if rows and rows.is_skewed and (is_copyable or not _pays_to_skew(kernel, loop, operands.get(load))):
+        if rows and rows.is_skewed and (is_copyable or not _pays_to_skew(kernel, loop, operands.get(load), longest)):
             rows = None
         if stages_of(loop, kernel) < 2:
             _decline(kernel, load, "there is only one stage")

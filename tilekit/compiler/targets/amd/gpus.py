@@ -69,6 +69,7 @@ _TUNING = Tuning(
     skewed_fewest_elements=32,
     skewed_dot_elements=128 * 128,
     skinny_dot_rows=16,
+    skewed_row_elements=16,
     pipelined_row_bytes=0,
     default_run=4,
     whole_sectors_elements=16,

@@ -71,6 +71,7 @@ H100 = Tuning(
     skewed_fewest_elements=32,
     skewed_dot_elements=128 * 128,
     skinny_dot_rows=16,
+    skewed_row_elements=32,
     pipelined_row_bytes=32 << 10,
     default_run=4,
     whole_sectors_elements=16,
