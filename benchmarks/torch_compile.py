@@ -63,9 +63,7 @@ def take_turns_at_timing(lock_path, is_brief):
             waits.append(time.perf_counter() - start)
             return benchmark(work, *args, **kwargs | (BRIEF if is_brief else {}))
 
-    benchmarker.benchmark_gpu = in_turn
-    if is_brief:
-        benchmarker.get_event_pairs = with_head_start
+    benchmarker.benchmark_gpu, benchmarker.get_event_pairs = in_turn, with_head_start
     return waits
 
 
