@@ -267,6 +267,13 @@ def test_reading_a_value_in_a_graph_is_refused():
         torch.ones(1, device="cuda").item()
 
 
+def test_ranges_may_be_marked_for_a_profiler():
+    outer = torch.cuda.nvtx.range_start("step")
+    with torch.cuda.nvtx.range("forward"):
+        assert isinstance(outer, int)
+    torch.cuda.nvtx.range_end(outer)
+
+
 def test_a_stream_is_current_inside_its_block():
     main, side = torch.cuda.current_stream(), torch.Stream(device="cuda")
     assert main == torch.cuda.default_stream() != side

@@ -136,7 +136,8 @@ def replace_cuda_functions(undo: ExitStack) -> None:
         undo.enter_context(patched(owner, graph_pool_handle=graphs.pool_handle))
     # It warms up on unwritten gradients, which is no fault to report.
     undo.enter_context(patched(torch.cuda.graphs, torch=view_of(torch, empty_like=torch.zeros_like)))
-    undo.enter_context(patched(torch.cuda.nvtx, **dict.fromkeys(["mark", "range_pop", "range_push"], _giving(0))))
+    marks = "mark", "range_pop", "range_push", "range_start", "range_end", "_device_range_start", "_device_range_end"
+    undo.enter_context(patched(torch.cuda.nvtx, **dict.fromkeys(marks, _giving(0))))
     undo.enter_context(patched(torch.backends.cudnn, is_acceptable=_giving(False)))
     is_amds = emulated_device().kind.backend == "hip"  # libraries ask this of PyTorch, to choose their warps
     versions = {"cuda": None, "hip": _HIP_VERSION} if is_amds else {"cuda": torch.version.cuda or _CUDA_VERSION}
