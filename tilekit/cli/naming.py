@@ -107,9 +107,9 @@ def open_catalogue(
         raise typer.BadParameter(f"`{script_arguments[0]}` is one argument too many: a kernel's go after --arg")
     catalogue = FileCatalogue(path, _generated_inputs, may_run=run)
     try:
-        return catalogue, [find_kernel(catalogue.workspace, kernel).name]
+        return catalogue, [find_kernel(catalogue.workspace, kernel).selector]
     except AmbiguousKernel as several:
-        return catalogue, [function.name for function in several.kernels]
+        return catalogue, [function.selector for function in several.kernels]
 
 
 def the_only(catalogue: Catalogue, candidates: Sequence[str]) -> str:

@@ -106,7 +106,7 @@ class FileCatalogue(CompilingCatalogue):
         yield from super().inspect(choice)
 
     def _names(self) -> list[str]:
-        return list(dict.fromkeys(function.name for function in list_kernels(self.workspace, self.path)))
+        return list(dict.fromkeys(function.selector for function in list_kernels(self.workspace, self.path)))
 
     def launch(self, choice: Choice) -> InspectedLaunch:
         self.workspace.refresh()

@@ -194,6 +194,18 @@ def test_other_kinds_of_grid(save, kind, overrides, grid):
     assert specialise(find_kernel(Workspace(), f"{path}::row_max"), overrides).grid == grid
 
 
+def test_each_copy_of_a_users_kernel_is_named_by_its_variable(save):
+    second = f"fill_1 = async_compile.triton('fill', '''\n{FILL}''')\nfill_1.run(out, 1, 9, 1, 1)\n"
+    workspace, path = Workspace(), save(WRAPPER + second)
+    assert [each.selector for each in list_kernels(workspace, path)] == ["row_max", "fill_0", "fill_1"]
+    assert specialise(find_kernel(workspace, f"{path}::fill_1")).grid == (9, 1, 1)
+
+
+def test_a_foreach_kernel_has_eight_warps(save):
+    text = ROW_MAX.replace("size_hints={'x': 64, 'r0_': 512},", "").replace("XBLOCK", "ROWS").replace("R0_BLOCK", "N")
+    assert specialise(find_kernel(Workspace(), save(text))).options.num_warps == 8
+
+
 def test_the_profiler_reads_a_kernel_with_escapes(save):
     kernel = find_kernel(Workspace(), f"{save(WRAPPER)}::fill")
     assert list(tile_sizes(StaticLaunch(kernel, "sm_90"))) == ["BLOCK"]

@@ -18,7 +18,7 @@ class AmbiguousKernel(TilekitError):
     """A file with several kernels was named without one of them."""
 
     def __init__(self, path: str, kernels: Sequence[StaticFunction]) -> None:
-        choices = "".join(f"\n  {path}::{name}" for name in dict.fromkeys(kernel.name for kernel in kernels))
+        choices = "".join(f"\n  {path}::{name}" for name in dict.fromkeys(kernel.selector for kernel in kernels))
         super().__init__(f"{path} has several kernels; name one:{choices}")
         self.kernels = list(kernels)
 
@@ -71,7 +71,7 @@ def find_kernel(workspace: Workspace, name: str) -> StaticFunction:
     path, _, kernel_name = name.partition("::")
     outline, kernels = _outline(workspace, path), list_kernels(workspace, path)
     if kernel_name:
-        candidates = [each for each in (*kernels, *outline.functions) if each.name == kernel_name]
+        candidates = [each for each in (*kernels, *outline.functions) if kernel_name in (each.name, each.selector)]
         candidates = candidates[:1] or _bound_to(workspace, path, kernel_name, kernels)
     else:
         candidates = [each for each in kernels if outline.launches_of(each)] or kernels

@@ -12,6 +12,7 @@ from tilekit.compiler.frontend.source import hir
 from tilekit.compiler.frontend.source.function import KernelFunction
 from tilekit.compiler.frontend.source.syntax import reduce_function
 from tilekit.diagnostics import Span
+from tilekit.ide.project import quoted
 from tilekit.ide.project.host import summaries
 from tilekit.ide.project.host.values import Config, Decorator, Unknown, options
 from tilekit.ide.project.source import first_line
@@ -105,6 +106,17 @@ class StaticFunction(KernelFunction):
     @cached_property
     def text(self) -> str:
         return self.source.segment(self.node)
+
+    @cached_property
+    def wrappers_variable(self) -> str:
+        """Empty unless it stands in a string of Inductor's."""
+        inside = next((each for each in self.source.quoted_modules if self.node.lineno in each), None)
+        return quoted.variable_of(self.source.lines, inside) if inside else ""
+
+    @property
+    def selector(self) -> str:
+        """For `FILE::KERNEL`. A wrapper may hold several copies of a user's kernel, all of one name."""
+        return (self.tuner and self.wrappers_variable) or self.name
 
     @property
     def docstring(self) -> str:

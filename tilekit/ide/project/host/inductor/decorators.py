@@ -95,7 +95,7 @@ def _likely_config(names: list[str], keywords: dict[str, Any]) -> dict[str, Any]
         room //= sizes[axis]
     least = _table(meta, "tma_min_block_sizes")
     config = {name: max(sizes[axis], least[name] if type(least.get(name)) is int else 1) for name, axis in axes.items()}
-    warps = min(max(math.prod(sizes.values()) // _ELEMENTS_PER_WARP, 1), _MOST_WARPS)
+    warps = min(max(math.prod(sizes.values()) // _ELEMENTS_PER_WARP, 1), _MOST_WARPS) if hints else _MOST_WARPS
     fixed = {"RSPLIT": _COOPERATING_PROGRAMS, "RSPLIT_SIZE": meta.get("RSPLIT_SIZE", anything("int")), "NUM_STAGES": 1}
     return (
         config

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from tilekit.compiler.launch_keywords import GRID_LIMITS
-from tilekit.ide.project import quoted
 from tilekit.ide.project.host.functions import StaticFunction
 from tilekit.ide.project.host.operations import unwrapped
 from tilekit.ide.project.host.values import GridRule
@@ -29,9 +28,7 @@ _AXES = {
 
 def _passed_to(function: StaticFunction) -> list[Any]:
     """By the wrapper's first launch, with None for all but literals."""
-    source = function.source
-    inside = next((each for each in source.quoted_modules if function.node.lineno in each), None)
-    arguments = source.wrapper_launches.get(quoted.variable_of(source.lines, inside), []) if inside else []
+    arguments = function.source.wrapper_launches.get(function.wrappers_variable, [])
     return [each.value if isinstance(each, ast.Constant) else None for each in arguments]
 
 
@@ -85,11 +82,12 @@ def _listed(entries: tuple[Any, ...], values: Mapping[str, Any]) -> tuple[Any, .
 def _end_to_end(parts: dict[str, Any], values: Mapping[str, Any]) -> tuple[Any, ...]:
     """A `foreach` kernel gives each tensor a run of programs. The block is in its body, if it is no parameter."""
     default, count = parts.get("default_config"), parts.get("num_kernels")
-    if type(count) is not int or "ynumel_0" in parts:
+    if type(count) is not int:
         return ()
     block = values.get("XBLOCK", default.get("XBLOCK") if isinstance(default, dict) else None)
     runs = [
         _blocks(parts.get(f"xnumel_{n}") or values.get(f"xnumel_{n}"), 1 if parts.get(f"no_x_dim_{n}") else block)
         for n in range(min(count, len(parts)))
     ]
-    return () if None in runs else (sum(filter(None, runs)),)
+    heights = [_blocks(size, values.get("YBLOCK")) for name, size in parts.items() if str(name).startswith("ynumel_")]
+    return () if None in runs + heights else (sum(filter(None, runs)), max(filter(None, heights), default=1))
