@@ -52,6 +52,7 @@ QUICK = [
     "a_config_gives_run_time_arguments",
     "a_config_that_does_not_fit",
     "helpers_from_another_module",
+    "a_helper_is_reached_through_its_module",
     "two_globals_of_one_name",
     "annotated_numbers",
     "numbers_are_typed_as_in_a_launch",

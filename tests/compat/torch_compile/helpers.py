@@ -1,4 +1,4 @@
-"""A library of helpers, one of which has the name of a function that programs.py imports."""
+"""A library of helpers, one with the name of a function that own_kernels.py imports, and a twin of a kernel there."""
 
 import triton
 import triton.language as tl
@@ -12,3 +12,11 @@ def rsqrt(x):
 @triton.jit
 def gate(x):
     return x * rsqrt(x)
+
+
+renamed = gate
+
+
+@triton.jit
+def gated_copy(x_ptr, out_ptr):
+    tl.store(out_ptr + tl.arange(0, 8), renamed(tl.load(x_ptr + tl.arange(0, 8))))

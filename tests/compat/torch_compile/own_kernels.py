@@ -1,5 +1,6 @@
 """Programs with kernels of their own in a graph."""
 
+import helpers
 import torch
 import triton
 import triton.language as tl
@@ -56,8 +57,18 @@ def a_users_kernel_keeps_its_lines():
             function(randn(8))
         return {seen[0].origins[op.origin].span for op in seen[0].walk()}
 
-    function = applying(gated_copy)
-    assert places(torch.compile(function, fullgraph=True)) == places(function)
+    for function in map(applying, (gated_copy, helpers.gated_copy)):
+        assert places(torch.compile(function, fullgraph=True)) == places(function)
+
+
+@triton.jit
+def through_a_module(x_ptr, out_ptr):
+    tl.store(out_ptr + tl.arange(0, 8), helpers.rsqrt(tl.load(x_ptr + tl.arange(0, 8))))
+
+
+@program
+def a_helper_is_reached_through_its_module():
+    assert matches(applying(through_a_module), randn(8)) == ["through_a_module"]
 
 
 @triton.jit

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import dis
+import hashlib
 import re
 import sys
 from collections.abc import Iterator
@@ -24,7 +25,16 @@ from tilekit.runtime.jit import JITFunction
 _FUNCTIONS, _CONSTANTS = (JITFunction, ConstexprFunction), (int, str, constexpr)
 _OUR_ANNOTATION = re.compile(r"^(\w+): tilekit\.[\w.]+\.(\w+) = ", re.MULTILINE)
 
+_PLACES = "_places_of_originals"  # a global of the file, which also keeps two kernels of one text from sharing it
+
 _originals: WeakValueDictionary[str, JITFunction[Any]] = WeakValueDictionary()
+
+
+def _noted_place(function: JITFunction[Any]) -> str:
+    code = function.fn.__code__
+    place = hashlib.sha256(ascii((code.co_filename, code.co_firstlineno, function.src)).encode()).hexdigest()[:16]
+    _originals[place] = function
+    return place
 
 
 def _syntax_of(function: JITFunction[Any]) -> str:
@@ -33,9 +43,12 @@ def _syntax_of(function: JITFunction[Any]) -> str:
 
 def point_at_originals(kernel: JITFunction[Any]) -> None:
     """A copy that Inductor has edited, as for a fused epilogue, keeps its own place."""
-    for copy in (kernel, *kernel.fn.__globals__.values()):
-        if isinstance(copy, JITFunction) and (original := _originals.get(_syntax_of(copy))):
-            copy.take_source_of(original)
+    scope = kernel.fn.__globals__
+    for name, place in scope.get(_PLACES, {}).items():
+        copy, original = kernel if name == kernel.__name__ else scope.get(name), _originals.get(place)
+        with suppress(SyntaxError):  # a line of a string has a smaller margin
+            if isinstance(copy, JITFunction) and original and _syntax_of(copy) == _syntax_of(original):
+                copy.take_source_of(original)
 
 
 def _globals_of(kernel: Any, visited: set[int]) -> Iterator[tuple[str, Any, bool]]:
@@ -74,7 +87,7 @@ def _definition_of(name: str, value: Any) -> str | None:
         return f"{name} = {value.fn.__name__}" if name != value.fn.__name__ else None
     if isinstance(value, dtypes.dtype):
         return f"{name} = {value!r}"
-    if own_name.partition(".")[0] in ("tilekit", "triton") and sys.modules.get(own_name) is value:
+    if own_name.partition(".")[0] in sys.modules and sys.modules.get(own_name) is value:
         return f"import {own_name} as {name}"
     if home.startswith("tilekit.") and getattr(sys.modules[home], own_name, None) is value:
         return f"from {home} import {own_name} as {name}"
@@ -88,12 +101,10 @@ def copying_their_imports(wrapper: Any) -> Iterator[None]:
     def source(kernel: Any, *args: Any, **kwargs: Any) -> str:
         copied = _OUR_ANNOTATION.sub(r"\1: tl.\2 = ", their_source(kernel, *args, **kwargs))
         needed = _needed_globals(kernel)
-        for each in needed.values():
-            if isinstance(each, JITFunction) and not each.fn.__closure__:
-                with suppress(SyntaxError):  # a line of a string has a smaller margin
-                    _originals[_syntax_of(each)] = each
+        functions = (each for each in needed.values() if isinstance(each, JITFunction) and not each.fn.__closure__)
+        places = {each.fn.__name__: _noted_place(each) for each in functions}
         definitions = (_definition_of(name, value) for name, value in needed.items())
-        return "\n".join([copied, *filter(None, definitions), ""])
+        return "\n".join([copied, *filter(None, definitions), f"{_PLACES} = {places}", ""])
 
     with patched(wrapper, user_defined_triton_kernel_transitive_closure_source_code=source):
         yield
