@@ -55,6 +55,7 @@ QUICK = [
     "a_helper_is_reached_through_its_module",
     "two_globals_of_one_name",
     "annotated_numbers",
+    "a_tensor_for_an_annotated_number",
     "numbers_are_typed_as_in_a_launch",
     "a_descriptor_keeps_its_padding",
     "descriptors_made_in_a_graph",

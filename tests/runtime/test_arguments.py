@@ -84,6 +84,22 @@ def test_annotated_scalars_keep_their_width(backend):
     assert out.tolist() == [2**40, 0.1, float(np.float16(0.1)), float(ml_dtypes.bfloat16(-0.1)), 1, -3]
 
 
+@tilekit.jit
+def annotated(out, count: tl.int64, scale: tl.float32):
+    tl.store(out, count.to(tl.int64) * scale)
+
+
+def test_a_tensor_is_read_where_a_number_is_declared(backend):
+    out = np.zeros(1, np.float32)
+    for count in (7, 32, 1, 9):  # the later launches take the shortcut
+        annotated[(1,)](out, torch.tensor(count), torch.tensor([0.5]))
+        assert out[0] == count / 2
+    with pytest.raises(tilekit.LaunchError, match=r"`count`: it is declared as a number.*shape \[2\]"):
+        annotated[(1,)](out, torch.tensor([1, 2]), torch.tensor([0.5]))
+    with pytest.raises(tilekit.LaunchError, match=r"2\.5 cannot be represented as int64"):
+        annotated[(1,)](out, torch.tensor(2.5), torch.tensor([0.5]))
+
+
 def test_equal_constants_of_other_types_are_other_kernels():
     @tilekit.jit
     def kernel(out, VALUE: tl.constexpr):

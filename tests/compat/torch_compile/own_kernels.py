@@ -72,6 +72,19 @@ def a_helper_is_reached_through_its_module():
 
 
 @triton.jit
+def shifted(x_ptr, out_ptr, shift: tl.int64):
+    tl.store(out_ptr + tl.arange(0, 8), tl.load(x_ptr + tl.arange(0, 8)) + shift.to(tl.int64))
+
+
+@program
+def a_tensor_for_an_annotated_number():
+    for device in ("cpu", "cuda"):
+        x, function = randn(8), applying(shifted, torch.tensor(7, device=device))
+        assert matches(function, x) == ["shifted"]
+        torch.testing.assert_close(function(x), x + 7)
+
+
+@triton.jit
 def affine(x_ptr, out_ptr, step, bias_ptr=None, gain=3.0, BLOCK: tl.constexpr = 8):
     offsets = tl.arange(0, BLOCK) * step
     x = tl.load(x_ptr + offsets)

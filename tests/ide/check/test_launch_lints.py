@@ -43,6 +43,13 @@ def test_a_tensor_left_on_the_cpu(y):
     assert codes_with(y, before="import numpy") == ["cpu-tensor"]
 
 
+def test_a_tensor_for_an_annotated_number_is_a_number():
+    kernel = ROWS.replace("stride,", "stride: tl.int64,")
+    launch = "clear[(1,)](torch.ones(16, device='cuda'), torch.tensor(16), N=16)\n"
+    assert not problems(analysed(kernel + launch))
+    assert [each.code for each in problems(analysed(ROWS + launch))] == ["bad-operands"]
+
+
 @pytest.mark.parametrize(
     "x",
     [

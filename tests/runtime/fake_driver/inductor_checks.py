@@ -31,3 +31,13 @@ def test_parameters_and_plain_tensors_share_one_shortcut(general_launches):  # n
         kernel.run(STREAM, (1, 1, 1), own(source).as_subclass(kind), own(target), 1)
         assert target.tolist() == [2] * 256
     assert len(general_launches) == 1
+
+
+def test_a_cpu_scalar_is_read_by_the_shortcut(general_launches):  # noqa: F811
+    types = {"previous": "*fp32", "following": "*fp32", "steps": "i32"}
+    kernel = InductorKernel(ASTSource(tilekit.jit(running_sum), types))
+    for steps in (1, 3, 2):
+        source, target = on_gpu(torch.zeros(4, 256)), on_gpu(torch.zeros(4, 256))
+        kernel.run(STREAM, (1, 1, 1), own(source), own(target), torch.tensor(steps))
+        assert target[:, 0].sum() == steps
+    assert len(general_launches) == 1

@@ -14,6 +14,7 @@ from tilekit.ide.project.host.functions import StaticFunction
 from tilekit.ide.project.host.statements import Follower
 from tilekit.ide.project.host.summaries import dotted_name
 from tilekit.ide.project.host.values import (
+    Array,
     Closure,
     Config,
     Descriptor,
@@ -25,6 +26,7 @@ from tilekit.ide.project.host.values import (
     same,
 )
 from tilekit.language import dtypes
+from tilekit.runtime.arguments.parameters import dtype_named
 
 MOST_CONFIGS = 32
 
@@ -54,11 +56,16 @@ def launch_arguments(launch: Launch) -> dict[str, tuple[Any, SourceNode]]:
     ]
     positional = dict(zip(launch.function.parameter_names, zip(launch.arguments, sites, strict=True), strict=False))
     given = positional | {name: (value, launch.site.keyword(name)) for name, value in launch.keywords.items()}
-    return {name: (_as_passed(value, site), site) for name, (value, site) in given.items()}
+    annotations = {each.name: each.annotation for each in launch.function.header.parameters}
+    return {name: (_as_passed(value, site, annotations.get(name, "")), site) for name, (value, site) in given.items()}
 
 
-def _as_passed(value: Any, site: SourceNode) -> Any:
-    """Host code is followed with `tl`'s dtypes for PyTorch's, but to a kernel the two are not the same."""
+def _as_passed(value: Any, site: SourceNode, annotation: str) -> Any:
+    if isinstance(value, Array) and value.library == "torch":
+        declared = dtype_named(annotation.strip("'\""))
+        if declared is not None and not declared.is_ptr():  # the launch reads the tensor's one element
+            return anything("bool" if declared.is_bool() else "int" if declared.is_int() else "float")
+    # Host code is followed with `tl`'s dtypes for PyTorch's, but to a kernel the two are not the same.
     if not isinstance(value, dtypes.dtype) or not isinstance(site.node, ast.Attribute):
         return value
     is_torch = site.node.attr == "dtype" or dotted_name(site.node.value) == "torch"

@@ -84,14 +84,18 @@ def element_dtype(dtype: Any) -> dtypes.dtype:
     return _DTYPES[name]
 
 
+def is_torch_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
 def inspect_array(value: Any) -> ArrayInfo | None:
     """None if `value` is not an array."""
     if isinstance(value, np.ndarray):
         return _from_numpy(value)
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(value, torch.Tensor):
+    if is_torch_tensor(value):
         # The emulated CUDA device answers through a torch function mode, and this needs the truth.
-        with torch._C.DisableTorchFunction():
+        with sys.modules["torch"]._C.DisableTorchFunction():
             return _from_torch(value)
     if isinstance(value, TensorWrapper):
         base = inspect_array(value.base)
@@ -136,7 +140,9 @@ def _from_torch(tensor: Any) -> ArrayInfo:
     is_pinned = tensor.is_cpu and _is_pinned(tensor)
     place: Place = "device" if tensor.is_cuda else "pinned" if is_pinned else "host"
     shape, device = tuple(tensor.shape), tensor.device.index if tensor.is_cuda else None
-    return ArrayInfo(tensor, dtype, address, shape, strides, extent, place, True, "torch", None, device, is_opaque)
+    return ArrayInfo(
+        tensor, dtype, address, shape, strides, extent, place, library="torch", device=device, is_opaque=is_opaque
+    )
 
 
 def _is_pinned(tensor: Any) -> bool:

@@ -71,6 +71,11 @@ class KernelParam:
         return self.annotation.rpartition(".")[2] == "const"
 
     @property
+    def is_number(self) -> bool:
+        """Whether its annotation, or a signature, says so."""
+        return self.annotated_dtype is not None and not self.annotated_dtype.is_ptr() and not self.is_constexpr
+
+    @property
     def has_default(self) -> bool:
         return self.default is not inspect.Parameter.empty
 

@@ -13,7 +13,7 @@ from tilekit.compiler.frontend.values.aggregates import with_parts
 from tilekit.errors import LaunchError
 from tilekit.language import constexpr, dtypes
 from tilekit.language.compile_time import unwrap
-from tilekit.runtime.arguments.arrays import ArrayInfo, inspect_array
+from tilekit.runtime.arguments.arrays import ArrayInfo, inspect_array, is_torch_tensor
 from tilekit.runtime.arguments.parameters import KernelParam
 from tilekit.runtime.arguments.wrappers import TensorDescriptor
 
@@ -38,6 +38,8 @@ def specialize(
     for param in params:
         value = arguments[param.name]
         try:
+            if param.is_number and is_torch_tensor(value):
+                value = _number_in(value)
             described[param.name] = value if param.is_constexpr else _describe(param, param.name, value, parameters)
         except LaunchError as error:
             raise LaunchError(f"argument `{param.name}`: {error}") from None
@@ -82,6 +84,13 @@ def _describe(param: KernelParam, name: str, value: Any, parameters: list[Parame
         dtype = dtypes.pointer_type(array.dtype, const=param.is_const)
     parameters.append(Parameter(name, dtype, array.address, array))
     return _runtime(param, dtype, array.address)
+
+
+def _number_in(tensor: Any) -> Any:
+    if tensor.numel() != 1 or tensor.is_meta:
+        problem = f"it is declared as a number, and this tensor of shape {list(tensor.shape)} does not hold one"
+        raise LaunchError(f"{problem}\nhelp: to pass a pointer, remove the annotation")
+    return tensor.item()
 
 
 def _refuse_opaque(array: ArrayInfo) -> None:

@@ -26,6 +26,7 @@ from typing import Any
 from tilekit.compiler.frontend.source.function import KernelFunction
 from tilekit.compiler.rewrite.finer_facts import LONG
 from tilekit.language import constexpr, dtypes
+from tilekit.runtime.arguments.arrays import is_torch_tensor
 from tilekit.runtime.arguments.parameters import KernelParam
 from tilekit.runtime.arguments.specialize import constant_key
 from tilekit.runtime.arguments.wrappers import TensorDescriptor
@@ -123,10 +124,13 @@ class ShortcutWriter(abc.ABC):
 
     def read(self, launch: BoundLaunch) -> None:
         for param in launch.function.params:
+            value = launch.arguments[param.name]
             if param.is_constexpr:
-                self.constant(param.name, launch.arguments[param.name])
+                self.constant(param.name, value)
+            elif param.is_number and is_torch_tensor(value):
+                self._number_in_tensor(param, value)
             else:
-                self.argument(param, param.name, param.name, launch.arguments[param.name])
+                self.argument(param, param.name, param.name, value)
         self.watched = launch.function.watched.guards(self.name_for)
 
     def name_for(self, value: Any) -> str:
@@ -192,6 +196,12 @@ class ShortcutWriter(abc.ABC):
             self.key.append(f"{code} % 16 and ({code} == 1 or {code} & -{code} | (16 if {code} < {LONG} else 32))")
         elif param.specializes_one:
             self.key.append(f"{code} == 1")
+
+    def _number_in_tensor(self, param: KernelParam, tensor: Any) -> None:
+        number = f"_knumber{len(self.reads)}"
+        self.guards.append(f"_ktype({param.name}) is not {self.name_for(type(tensor))}")
+        self.reads.append(f"{number} = {param.name}.item()")
+        self._number(param, param.name, number, tensor.item())
 
     def _descriptor(self, name: str, code: str, descriptor: TensorDescriptor) -> None:
         if not isinstance(descriptor.base, self.array_types):

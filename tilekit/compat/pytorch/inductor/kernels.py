@@ -36,19 +36,14 @@ def _left_out_of(src: Any) -> dict[str, Any]:
     return defaults | {each.name: src.constants[each.num,] for each in missing if (each.num,) in src.constants}
 
 
-def _is_number(described: Any) -> bool:
-    return isinstance(described, Runtime) and not described.dtype.is_ptr()
-
-
 def _as_annotated(function: Any, described: Mapping[str, Any]) -> dict[str, Runtime]:
-    """Inductor types a number by its value, so an `int64` that is small would wrap at 32 bits."""
+    """Inductor goes by the value, so an `int64` that is small would wrap at 32 bits, and a tensor be a pointer."""
     changed = {}
-    for param in function.params:
+    for param in (each for each in function.params if each.is_number):
         given, dtype = described[param.name], param.annotated_dtype
-        if dtype is None or dtype.is_ptr() or param.is_constexpr:
-            continue
-        if _is_number(given):
-            changed[param.name] = Runtime(dtype, given.divisibility if dtype.is_int() else 1)
+        if isinstance(given, Runtime):
+            keeps_divisibility = dtype.is_int() and not given.dtype.is_ptr()
+            changed[param.name] = Runtime(dtype, given.divisibility if keeps_divisibility else 1)
         elif isinstance(given, int) and dtype is not dtypes.int32:  # Inductor makes a constant of 1
             changed[param.name] = Runtime(dtype)
     return changed
@@ -71,20 +66,11 @@ class InductorKernel:
         self.src, self.hash = src, "00"
         constants = {each.name: described[each.name] for each in self._function.params if each.is_constexpr}
         self.fixed = constants | left_out  # in every launch, whatever Inductor passes: for None, that is -1
-        self._numbers = {name for name, each in described.items() if _is_number(each)}
         self.not_passed = left_out.keys() | {each.name for each in src.fn.params if each.is_constexpr}
         self.metadata = SimpleNamespace(name=self._compiled.name, num_warps=self._compiled.options.num_warps, shared=0)
         with suppress(TilekitError):  # `_init_handles` meets it again. From here, Inductor would log a page about it
             self.hash = self._compiled.hash
             backends.current().compile(self._compiled)
-
-    def expression_for(self, name: str) -> str:
-        """What Inductor's launcher passes on for a parameter."""
-        if name in self.fixed:
-            return f"_fixed[{name!r}]"
-        if name in self._numbers:  # a CPU scalar that the graph also changes arrives as a tensor
-            return f"({name}.item() if _isinstance({name}, _Tensor) else {name})"
-        return name
 
     def _init_handles(self) -> None:
         """Inductor has selected the device, and drops a config that raises `OutOfResources`."""
@@ -173,9 +159,8 @@ def compiling_with_tilekit(heuristics: Any) -> Iterator[None]:
     def write_launcher(self: Any, scope: dict[str, Any], parameters: list[str], passed: list[str]) -> Any:
         """Triton's raw launcher takes the grid and the stream first."""
         x, y, z, stream, *_ = passed
-        kernel = self.kernel
-        scope.update(_fixed=kernel.fixed, _isinstance=isinstance, _Tensor=torch.Tensor)
-        args = map(kernel.expression_for, kernel.src.fn.arg_names)
+        kernel, scope["_fixed"] = self.kernel, self.kernel.fixed
+        args = [f"_fixed[{name!r}]" if name in kernel.fixed else name for name in kernel.src.fn.arg_names]
         parameters = [name for name in parameters if name not in kernel.not_passed]
         return their_launcher(self, scope, parameters, [stream, f"({x}, {y}, {z})", *args])
 
